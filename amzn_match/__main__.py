@@ -1,0 +1,28 @@
+"""`amzn-match NAME`: runs one of the commands."""
+
+import importlib
+import sys
+
+from amzn_match import __version__
+from amzn_match.cli.command import HELP_FLAGS
+
+NAMES = ("fit", "demo", "search", "evaluate", "preprocess", "train", "export", "index")
+
+
+def main() -> None:
+    commands = {name: importlib.import_module(f"amzn_match.{name}").COMMAND for name in NAMES}
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name in commands:
+        commands[name].main(arguments)
+    elif name == "--version":
+        print(__version__)
+    elif name in HELP_FLAGS:
+        print("Usage: amzn-match COMMAND [flags]\n")
+        print("\n".join(f"  {name:<12}{c.run.__doc__}" for name, c in commands.items()))
+        print("\n`amzn-match COMMAND --help` lists a command's flags.")
+    else:
+        sys.exit(f"Error: There is no command {name!r}. Choose from {', '.join(NAMES)}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What the commands share: flags, help and the handling of errors."""

@@ -1,0 +1,73 @@
+"""Runs a command: quick help, calm logging, and errors without tracebacks."""
+
+import dataclasses
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from amzn_match.cli.flags import Arguments, describe_flags
+from amzn_match.config import Settings
+from amzn_match.errors import UserError
+from amzn_match.runtime import configure_tensorflow
+
+HELP_FLAGS = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
+_INTERRUPTED = 130
+
+
+@dataclasses.dataclass(frozen=True)
+class Command:
+    name: str
+    run: Callable[[Arguments], None]
+    """Its docstring is the help text. It imports TensorFlow and Beam itself, to keep help quick."""
+    required: Sequence[str]
+    optional: Sequence[str] = ()
+    settings: Sequence[type[Settings]] = ()
+
+    def help(self) -> str:
+        names = [field.name for group in self.settings for field in dataclasses.fields(group)]
+        usage = "".join(f" --{name}=..." for name in self.required)
+        return (
+            f"{self.run.__doc__}\n\nUsage: amzn-match {self.name}{usage} [--flagfile=FILE] [flags]"
+            f"\n\n{describe_flags([*self.required, *self.optional, *names])}"
+        )
+
+    def main(self, argv: Sequence[str] | None = None) -> NoReturn:
+        argv = sys.argv[1:] if argv is None else argv
+        if HELP_FLAGS.intersection(argv):
+            print(self.help())
+            sys.exit(0)
+        try:
+            self._run(Arguments(argv))
+        except UserError as error:
+            sys.exit(f"Error: {error}")
+        except BrokenPipeError:
+            os._exit(1)
+        except OSError as error:
+            sys.exit(f"Error: {error}. Check the path, its permissions and the free space.")
+        except KeyboardInterrupt:
+            print("\nStopped. The same command carries on from here.", file=sys.stderr)
+            sys.exit(_INTERRUPTED)
+        sys.exit(0)
+
+    def _run(self, arguments: Arguments) -> None:
+        if arguments.loose and not ("logs" in self.optional and arguments["logs"]):
+            raise UserError(
+                f"Unexpected argument {arguments.loose[0]!r}. Put quotes around a value with spaces."
+            )
+        if missing := [f"--{name}" for name in self.required if not arguments[name]]:
+            raise UserError(f"{self.name} needs {' and '.join(missing)}. See --help.")
+        for group in self.settings:
+            arguments.settings(group)
+        configure_process()
+        self.run(arguments)
+
+
+def configure_process() -> None:
+    configure_tensorflow()
+    logging.basicConfig(level=logging.ERROR)
+    logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
+    ours = logging.getLogger("amzn_match")
+    ours.handlers, ours.propagate = [logging.StreamHandler(sys.stdout)], False
+    ours.setLevel(logging.INFO)

@@ -1,0 +1,122 @@
+"""absl flags for every path and setting, so that one flagfile serves all commands."""
+
+import dataclasses
+import difflib
+import os
+import textwrap
+import typing
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+from absl import flags
+
+from amzn_match import config
+from amzn_match.artifacts import Manifest
+from amzn_match.errors import UserError
+
+AnySettings = TypeVar("AnySettings", bound=config.Settings)
+
+_TEXT_FLAGS = {
+    "catalog": "The catalogue: a CSV, TSV, JSON Lines or Parquet file, or a glob.",
+    "data_dir": "The folder of TFRecords, vocabulary and held-out queries.",
+    "model_dir": "The folder of checkpoints and TensorBoard logs.",
+    "export_dir": "The folder of numbered SavedModels.",
+    "index_dir": "The folder that holds all that search needs.",
+    "output_dir": "The folder for the results.",
+    "query": "The text to search for.",
+    "queries": "A file of id<TAB>text lines.",
+    "run_file": "Where to write the TREC run.",
+    "qrels": "TREC judgments for --queries.",
+    "live_run": "Your live engine's TREC run on the same queries, shown as one more column.",
+}
+_LIST_FLAGS = {
+    "logs": "Log files or globs, separated by commas. Omit it to train on the catalogue alone.",
+    "beam_option": "An option for Beam, such as --beam_option=--runner=DaskRunner. May repeat.",
+}
+_DEFINERS = {
+    bool: flags.DEFINE_boolean,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+    tuple: flags.DEFINE_list,
+}
+
+
+def define_flags() -> flags.FlagValues:
+    """In a registry of their own, apart from the flags that TensorFlow defines."""
+    values = flags.FlagValues()
+    for name, text in _TEXT_FLAGS.items():
+        flags.DEFINE_string(name, None, text, flag_values=values)
+    for name, text in _LIST_FLAGS.items():
+        flags.DEFINE_multi_string(name, [], text, flag_values=values)
+    for group in config.Settings.__subclasses__():
+        for field in dataclasses.fields(group):
+            kind = (*typing.get_args(field.type), field.type)[0]
+            kind = tuple if typing.get_origin(field.type) is tuple else kind
+            text = field.metadata["help"]
+            if choices := field.metadata["choices"]:
+                text += f" One of: {', '.join(choices)}."
+            _DEFINERS[kind](field.name, field.default, text, flag_values=values)  # type: ignore[operator]
+    return values
+
+
+class Arguments:
+    """A parsed command line."""
+
+    def __init__(self, arguments: Sequence[str]) -> None:
+        self._flags = define_flags()
+        try:
+            _, *self.loose = self._flags(["", *arguments])
+        except flags.UnrecognizedFlagError as error:
+            near = difflib.get_close_matches(error.flagname, list(self._flags), 1)
+            hint = f"Did you mean --{near[0]}?" if near else "See --help."
+            raise UserError(f"There is no flag --{error.flagname}. {hint}") from None
+        except flags.Error as error:
+            raise UserError(f"{error}. See --help.") from None
+
+    def __getitem__(self, name: str) -> Any:
+        return self._flags[name].value
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._flags[name].value = value
+
+    def path(self, name: str) -> Any:
+        """With ~ expanded, which a shell leaves alone after `=` and in a flagfile."""
+        return os.path.expanduser(self[name]) if self[name] else None
+
+    @property
+    def logs(self) -> list[str]:
+        """Loose arguments count too, as a shell leaves them from `--logs *.csv`."""
+        return [
+            path
+            for value in [*self["logs"], *self.loose]
+            for path in ([value] if os.path.exists(value) else value.split(","))
+        ]
+
+    def given(self) -> dict[str, Any]:
+        return {name: self[name] for name in self._flags if self._flags[name].present}
+
+    def settings(self, group: type[AnySettings]) -> AnySettings:
+        return group.pick(self.given())
+
+    def check_against(self, manifest: Manifest, folder: object) -> None:
+        """Refuses a flag that asks for something other than what an earlier stage did."""
+        for name, value in self.given().items():
+            recorded = manifest.settings.get(name, value)
+            chosen = manifest.facts.get("plan", {}).get(name, recorded)
+            if value not in (recorded, chosen):
+                raise UserError(
+                    f"--{name}={value} contradicts {folder}, which was made with "
+                    f"{'the default' if chosen is None else chosen}. Drop the flag, or run the "
+                    "earlier stages again with it."
+                )
+
+
+def describe_flags(names: Iterable[str]) -> str:
+    values, lines = define_flags(), []
+    for flag in (values[name] for name in names):
+        default = f"{flag.default:.4g}" if isinstance(flag.default, float) else flag.default
+        suffix = "" if default in (None, []) else f" Default: {default}."
+        lines.append(f"  --{'[no]' if flag.boolean else ''}{flag.name}")
+        lines.append(textwrap.indent(textwrap.fill(flag.help + suffix, 90), " " * 6))
+    return "\n".join(lines)

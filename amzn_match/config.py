@@ -1,0 +1,188 @@
+"""Every setting, defined once with its help text. The commands turn these into flags."""
+
+import codecs
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from amzn_match.errors import UserError
+
+
+def setting(
+    default: Any,
+    help: str,  # noqa: A002
+    choices: Sequence[str] = (),
+    least: float = 0,
+    below: float = float("inf"),
+) -> Any:
+    """A field with its flag's help. A number must lie in [least, below). None means automatic."""
+    metadata = {"help": help, "choices": choices, "least": least, "below": below}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value, rules = getattr(self, field.name), field.metadata
+            if isinstance(value, list):
+                object.__setattr__(self, field.name, tuple(value))
+            if rules["choices"] and value not in rules["choices"]:
+                raise UserError(f"--{field.name} must be one of {', '.join(rules['choices'])}.")
+            if type(value) in (int, float) and not rules["least"] <= value < rules["below"]:
+                upper = f" and below {rules['below']:g}" if rules["below"] < float("inf") else ""
+                raise UserError(f"--{field.name} must be at least {rules['least']:g}{upper}.")
+
+    @classmethod
+    def pick(cls, values: Mapping[str, Any]) -> Self:
+        """Takes this class's settings out of flags or a manifest, and defaults the rest."""
+        names = {field.name for field in dataclasses.fields(cls)}
+        return cls(**{name: value for name, value in values.items() if name in names})
+
+
+def as_dict(*settings: Settings) -> dict[str, Any]:
+    """The settings as a manifest stores them."""
+    return {
+        name: list(value) if isinstance(value, tuple) else value
+        for group in settings
+        for name, value in dataclasses.asdict(group).items()
+    }
+
+
+@dataclasses.dataclass(frozen=True)
+class InputSettings(Settings):
+    """How files are read. Each command takes these afresh, as each may read other files."""
+
+    encoding: str = setting("utf-8", "Encoding of the text files, such as cp1252 or utf-16.")
+    quoted_cells: bool = setting(True, 'Whether " quotes a CSV or TSV cell, or is plain text.')
+    date_order: str = setting(
+        "auto", "How to read a date such as 01/02/2024.", ("auto", "day_first", "month_first")
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise UserError(f"--encoding={self.encoding} is unknown. Try cp1252.") from None
+
+
+@dataclasses.dataclass(frozen=True)
+class DataSettings(Settings):
+    holdout: float = setting(
+        1 / 12,
+        "Share kept for evaluation: the latest events, or whole queries if the log has no times.",
+        below=1,
+    )
+    validation: float = setting(
+        0.1, "Share of the rest on which stopping, fusion and the cut-off are fitted.", below=1
+    )
+    positive_event: str = setting(
+        "auto",
+        "The weakest event that counts as a purchase. auto takes the strongest in the log.",
+        ("auto", "purchase", "add_to_cart", "click"),
+    )
+    impressed_ratio: int = setting(6, "Impressed pairs sampled for each purchased pair.")
+    random_ratio: int = setting(7, "Random pairs sampled for each purchased pair.")
+    text_columns: tuple[str, ...] = setting(
+        (), "Catalogue columns that follow the title in a product's text. Default: all."
+    )
+    max_lost_share: float = setting(0.5, "Stop if a larger share of the log's rows is unusable.")
+    partitions: int = setting(8, "Parts that the log is counted in, and files written.", least=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class TokenSettings(Settings):
+    unigrams: int = setting(125_000, "Most words in the vocabulary. 0 turns the kind off.")
+    ngrams: int = setting(0, "Most word n-grams in the vocabulary. 0 turns the kind off.")
+    ngram_width: int = setting(2, "Most words in an n-gram.", least=2, below=6)
+    trigrams: int = setting(64_000, "Most character trigrams. 0 turns the kind off.")
+    crossing_trigrams: bool = setting(
+        False, "Whether trigrams cross from word to word. In Chinese and Japanese they always do."
+    )
+    oov_bins: int | None = setting(
+        None, "Rows that unknown tokens are hashed to. Default: as many as the vocabulary has."
+    )
+    length_percentile: float = setting(
+        99, "Texts are cut at this percentile of their length in words.", least=1, below=100.001
+    )
+    min_length: int = setting(32, "The cut never falls below this many words.", least=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.unigrams or self.ngrams or self.trigrams):
+            raise UserError("One of --unigrams, --ngrams and --trigrams must be above 0.")
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelSettings(Settings):
+    embedding_dim: int | None = setting(
+        None, "Width of the table. Default: 512, or 256 above 200,000 products.", least=1
+    )
+    normalization: str = setting("none", "Applied in each tower after pooling.", ("none", "batch"))
+    initializer: str = setting("normal", "The table's first values.", ("normal", "xavier"))
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainSettings(Settings):
+    loss: str = setting(
+        "softmax", "In-batch softmax, or the paper's weighted hinge.", ("softmax", "hinge")
+    )
+    optimizer: str = setting("adagrad", "Updates the touched rows only.", ("adagrad", "adam"))
+    learning_rate: float | None = setting(None, "Default: 0.5 for adagrad, 0.001 for adam.")
+    batch_size: int | None = setting(None, "Pairs a step. Default: from the data's size.", least=2)
+    steps: int | None = setting(
+        None, "Steps to train. Default: from the data's size and the validation score.", least=1
+    )
+    purchased_margin: float = setting(0.9, "Hinge: purchased pairs should score above this.")
+    impressed_margin: float = setting(0.55, "Hinge: impressed pairs should score below this.")
+    random_margin: float = setting(0.2, "Hinge: random pairs should score below this.")
+    hinge_power: int = setting(2, "Hinge: 1 for L1, 2 for L2.", least=1, below=3)
+    softmax_scale: float = setting(17, "Softmax: multiplies the cosines.")
+    impressed_weight: float = setting(
+        0.5, "Softmax: weight of an impressed pair as a weaker positive."
+    )
+    pseudo_queries: float = setting(
+        1, "Softmax: multiplies the number of queries made up from the catalogue."
+    )
+    typo_rate: float = setting(
+        0.2, "Softmax: share of those queries' words that are misspelt or inflected.", below=1
+    )
+    language: str = setting("english", "The Snowball stemmer of the lexical search, or none.")
+
+
+@dataclasses.dataclass(frozen=True)
+class SeedSettings(Settings):
+    """Apart from the others, since `train` may take another seed than `preprocess` did."""
+
+    seed: int = setting(0, "Seeds the sampling, the table and the batches.", below=2**31)
+
+
+@dataclasses.dataclass(frozen=True)
+class RunSettings(Settings):
+    """Where and how training runs. A checkpoint resumes under any of these."""
+
+    strategy: str = setting(
+        "auto",
+        "How the work is spread over devices.",
+        ("auto", "model_parallel", "data_parallel"),
+    )
+    embedding_shards: int | None = setting(
+        None, "Parts that the table's columns are split into. Default: one a core or GPU.", least=1
+    )
+    checkpoint_steps: int = setting(500, "Steps between checkpoints.", least=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class SearchSettings(Settings):
+    mode: str = setting("hybrid", "What ranks the products.", ("semantic", "lexical", "hybrid"))
+    k: int = setting(10, "Most results for a query.", least=1)
+    cutoff: bool | None = setting(
+        None, "Drop results below the score cut-off. Default: on, except in a TREC run."
+    )
+    precision: float | None = setting(
+        None,
+        "The precision that the cut-off is set to. Default: 0.95, or the most that keeps 90% of "
+        "the validation period's purchases.",
+        below=1,
+    )

@@ -1,0 +1,5 @@
+"""The one exception that commands show without a traceback."""
+
+
+class UserError(Exception):
+    """A problem that the user can fix. The message names the file, the place and the remedy."""

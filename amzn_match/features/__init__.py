@@ -1,0 +1,1 @@
+"""Text as the model reads it: words, tokens, the vocabulary and the TFRecord layout."""

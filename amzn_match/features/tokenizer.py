@@ -1,0 +1,78 @@
+"""Words to table rows, through lookup tables that hash what they do not know."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from amzn_match.features.text import split_words
+from amzn_match.features.tokens import Kind, keep_values, make_tokens, pack_trigram
+from amzn_match.features.vocabulary import Vocabulary
+from amzn_match.schema import Tower
+
+_UNKNOWN = -1
+
+
+class TokenRows(NamedTuple):
+    """A text's bag is the rows of each of its words, plus the rows that span its words."""
+
+    words: tf.RaggedTensor
+    word_rows: tf.RaggedTensor
+    span_rows: tf.RaggedTensor
+
+
+class Tokenizer:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._settings = vocabulary.settings
+        self._max_words = [vocabulary.max_words[tower] for tower in Tower]
+        self._first_bin, self._bins = vocabulary.known_rows, vocabulary.bins
+        self.tables = {}
+        first_row = 0
+        for kind, tokens in vocabulary.tokens.items():
+            if tokens:
+                self.tables[kind.value] = _lookup_table(kind, tokens, first_row)
+            first_row += len(tokens)
+
+    def words(self, normalized: tf.Tensor, tower: Tower) -> tf.RaggedTensor:
+        """Splits normalised texts, and cuts them at the tower's length."""
+        words = split_words(normalized)
+        place = tf.range(tf.size(words.values, tf.int64))
+        place -= tf.gather(words.row_starts(), words.value_rowids())
+        return keep_values(words, place < self._max_words[tower])
+
+    def __call__(self, words: tf.RaggedTensor) -> TokenRows:
+        tokens = make_tokens(words, self._settings)
+        return TokenRows(
+            tokens.words,
+            self._rows(tokens.within_words, tokens.distinct_words),
+            self._rows(tokens.across_words, words.nrows()),
+        )
+
+    def _rows(self, tokens: dict[Kind, tf.RaggedTensor], count: tf.Tensor) -> tf.RaggedTensor:
+        parts = [self._look_up(kind, values) for kind, values in tokens.items()]
+        if not parts:
+            splits = tf.zeros([count + 1], tf.int64)
+            return tf.RaggedTensor.from_row_splits(tf.zeros([0], tf.int32), splits, validate=False)
+        return tf.concat(parts, axis=1)
+
+    def _look_up(self, kind: Kind, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
+        if kind.value in self.tables:
+            rows = self.tables[kind.value].lookup(tokens.values)
+        else:
+            rows = tf.fill(tf.shape(tokens.values), _UNKNOWN)
+        if not self._bins:
+            return keep_values(tokens.with_values(rows), rows != _UNKNOWN)
+        places = tf.where(rows == _UNKNOWN)
+        unknown = tf.gather(tokens.values, places[:, 0])
+        if kind == Kind.TRIGRAM:
+            unknown = " " + tf.strings.as_string(unknown)  # No word or n-gram has a space.
+        bins = tf.cast(tf.strings.to_hash_bucket_fast(unknown, self._bins), tf.int32)
+        return tokens.with_values(tf.tensor_scatter_nd_update(rows, places, self._first_bin + bins))
+
+
+def _lookup_table(kind: Kind, tokens: list[str], first_row: int) -> tf.lookup.StaticHashTable:
+    if kind == Kind.TRIGRAM:
+        keys = tf.constant(list(map(pack_trigram, tokens)), tf.int64)
+    else:
+        keys = tf.constant(tokens)
+    rows = tf.range(first_row, first_row + len(tokens))
+    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, rows), _UNKNOWN)

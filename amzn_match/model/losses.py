@@ -1,0 +1,143 @@
+"""The losses. Both take each tower's vectors as a list of column shards."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Protocol
+
+import tensorflow as tf
+
+from amzn_match.config import TrainSettings
+from amzn_match.model.batch import Targets
+from amzn_match.model.exchange import Exchange
+from amzn_match.schema import Label
+
+_TINY = 1e-20
+_MASKED = -1e4
+
+Shards = Sequence[tf.Tensor]
+
+
+class Loss(Protocol):
+    def __call__(
+        self, queries: Shards, products: Shards, targets: Targets, exchange: Exchange
+    ) -> tf.Tensor: ...
+
+
+def cosines(queries: Shards, products: Shards, exchange: Exchange) -> tf.Tensor:
+    """Each pair's cosine, from three numbers a shard: a.b, |a|^2 and |b|^2."""
+    dot, query_square, product_square = tf.unstack(
+        exchange.sum([_partial_sums(*pair) for pair in zip(queries, products, strict=True)])
+    )
+    return dot * _inverse_length(query_square) * _inverse_length(product_square)
+
+
+@tf.function(jit_compile=True)
+def _partial_sums(query: tf.Tensor, product: tf.Tensor) -> tf.Tensor:
+    pairs = ((query, product), (query, query), (product, product))
+    return tf.stack([tf.reduce_sum(left * right, 1) for left, right in pairs])
+
+
+def _inverse_length(squares: tf.Tensor) -> tf.Tensor:
+    return tf.where(squares > _TINY, tf.math.rsqrt(tf.maximum(squares, _TINY)), 0.0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Hinge:
+    """The paper's loss: the weighted mean over pairs, at cosine s, of
+
+        purchased  max(0, 0.9 - s) ** power
+        impressed  max(0, s - 0.55) ** power
+        random     max(0, s - 0.2) ** power
+
+    At s = 0.6 and power 2 these are 0.09, 0.0025 and 0.16.
+    """
+
+    settings: TrainSettings
+
+    def __call__(
+        self, queries: Shards, products: Shards, targets: Targets, exchange: Exchange
+    ) -> tf.Tensor:
+        terms = self.terms(cosines(queries, products, exchange), targets.labels)
+        return _weighted_mean(terms, targets.weights)
+
+    def terms(self, scores: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+        margins = {
+            Label.RANDOM: self.settings.random_margin,
+            Label.IMPRESSED: self.settings.impressed_margin,
+            Label.PURCHASED: self.settings.purchased_margin,
+        }
+        excess = scores - tf.gather([float(margins[label]) for label in Label], labels)
+        violation = tf.nn.relu(tf.where(labels == Label.PURCHASED.value, -excess, excess))
+        return violation**self.settings.hinge_power
+
+
+@dataclasses.dataclass(frozen=True)
+class InBatchSoftmax:
+    """Cross-entropy of picking each query's own product out of all the batch's products.
+
+    Another pair's product is no negative if that pair has the same query or the same product.
+    """
+
+    settings: TrainSettings
+
+    def __call__(
+        self, queries: Shards, products: Shards, targets: Targets, exchange: Exchange
+    ) -> tf.Tensor:
+        if exchange.prefers_sum(targets.labels.shape[0]):
+            scores = _all_cosines_from_sums(queries, products, exchange)
+        else:
+            query, product = (_unit(exchange.concat(parts)) for parts in (queries, products))
+            scores = tf.matmul(query, product, transpose_b=True)
+
+        @tf.custom_gradient
+        def loss(scores: tf.Tensor) -> tuple[tf.Tensor, object]:
+            value, gradient = _cross_entropy(scores, targets, float(self.settings.softmax_scale))
+            return value, lambda upstream: upstream * gradient
+
+        return loss(scores)
+
+
+def _unit(vectors: tf.Tensor) -> tf.Tensor:
+    @tf.custom_gradient
+    def unit(vectors: tf.Tensor) -> tuple[tf.Tensor, object]:
+        inverse = _inverse_length(tf.reduce_sum(vectors * vectors, 1, keepdims=True))
+        units = vectors * inverse
+        return units, lambda up: (up - units * tf.reduce_sum(up * units, 1, True)) * inverse
+
+    return unit(vectors)
+
+
+def _all_cosines_from_sums(queries: Shards, products: Shards, exchange: Exchange) -> tf.Tensor:
+    parts = [
+        tf.concat(
+            [
+                tf.matmul(query, product, transpose_b=True),
+                [tf.reduce_sum(query * query, 1), tf.reduce_sum(product * product, 1)],
+            ],
+            axis=0,
+        )
+        for query, product in zip(queries, products, strict=True)
+    ]
+    dots, squares = tf.split(exchange.sum(parts), [-1, 2])
+    inverse = _inverse_length(squares)
+    return dots * inverse[0][:, None] * inverse[1]
+
+
+@tf.function(jit_compile=True)
+def _cross_entropy(
+    scores: tf.Tensor, targets: Targets, scale: float
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The loss and its gradient together, which saves several passes over the scores."""
+    own = tf.eye(scores.shape[0], dtype=tf.bool)
+    related = (targets.query_keys[:, None] == targets.query_keys) | (
+        targets.product_keys[:, None] == targets.product_keys
+    )
+    logits = tf.where(related & ~own, _MASKED, scores * scale)
+    log_chances = tf.nn.log_softmax(logits)
+    shares = tf.math.divide_no_nan(targets.weights, tf.reduce_sum(targets.weights))
+    gradient = (tf.exp(log_chances) - tf.cast(own, tf.float32)) * (scale * shares[:, None])
+    return -tf.reduce_sum(tf.where(own, log_chances, 0.0) * shares[:, None]), gradient
+
+
+def _weighted_mean(terms: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    return tf.math.divide_no_nan(tf.reduce_sum(terms * weights), tf.reduce_sum(weights))

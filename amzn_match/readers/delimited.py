@@ -1,0 +1,128 @@
+"""CSV and TSV files, as programs and spreadsheets save them."""
+
+import csv
+import dataclasses
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from amzn_match.config import InputSettings
+from amzn_match.errors import UserError
+from amzn_match.readers.batches import Batch, Columns
+from amzn_match.readers.files import MAX_ROW_BYTES, open_bytes, open_text
+
+_HEADER_SEARCH_BYTES = 1 << 16
+_HEADER_SEARCH_ROWS = 50
+_SEPARATORS = ",\t;|"
+
+
+def read_delimited(path: str, columns: Columns, settings: InputSettings) -> Iterator[Batch]:
+    separator, header_row, names = _find_header(path, columns, settings)
+    selected = columns.select(names)
+    # Positions as names, since files repeat the names of blank and unused columns.
+    wanted = {str(place): selected[name] for place, name in enumerate(names) if name in selected}
+    skipped: dict[int, str] = {}
+
+    def skip(row: pyarrow.csv.InvalidRow) -> str:
+        skipped[row.number] = row.text
+        return "skip"
+
+    def batch_of(table: pa.Table, rows: np.ndarray, before: float) -> Batch:
+        uneven = {row: skipped.pop(row) for row in list(skipped) if row < before}
+        batch = Batch(path, table, rows, uneven)
+        if uneven:
+            batch = _with_uneven_rows(batch, separator, len(names), settings.quoted_cells)
+        batch = dataclasses.replace(batch, table=batch.table.rename_columns(wanted))
+        if settings.quoted_cells:
+            _refuse_unclosed_quote(batch, columns, separator, len(names))
+        return batch
+
+    reader = pyarrow.csv.open_csv(
+        open_bytes(path),
+        pyarrow.csv.ReadOptions(
+            column_names=[str(place) for place in range(len(names))],
+            skip_rows=header_row - 1,
+            encoding=settings.encoding,
+            block_size=MAX_ROW_BYTES,
+            use_threads=False,  # Arrow numbers the rows only when it reads them in order.
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            quote_char='"' if settings.quoted_cells else False,
+            newlines_in_values=settings.quoted_cells,
+            ignore_empty_lines=False,
+            invalid_row_handler=skip,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(wanted, pa.string()), include_columns=list(wanted)
+        ),
+    )
+    next_row = header_row
+    for records in reader:
+        gaps = np.array(list(skipped), np.int64)
+        rows = np.arange(next_row, next_row + len(records) + len(gaps))
+        rows = rows[np.isin(rows, gaps, invert=True)][: len(records)]
+        table = pa.table(records)
+        if len(rows):
+            header = int(next_row == header_row)
+            next_row = int(rows[-1]) + 1
+            yield batch_of(table.slice(header), rows[header:], before=next_row)
+    if skipped:
+        yield batch_of(reader.schema.empty_table(), np.arange(0), before=np.inf)
+
+
+def _find_header(
+    path: str, columns: Columns, settings: InputSettings
+) -> tuple[str, int, list[str]]:
+    """The separator, row number and cells of the first line that names the needed columns."""
+    with open_text(path, settings.encoding) as file:
+        lines = file.read(_HEADER_SEARCH_BYTES).split("\n")[:_HEADER_SEARCH_ROWS]
+    if not "".join(lines).strip():
+        raise UserError(f"{path} is empty. It needs columns named {', '.join(columns.required)}.")
+    if "\0" in lines[0]:
+        raise UnicodeError
+    candidates = [
+        (separator, row, next(csv.reader([line], delimiter=separator)))
+        for row, line in enumerate(lines, 1)
+        for separator in _SEPARATORS
+        if line.strip()
+    ]
+    best = min(candidates, key=lambda candidate: len(columns.missing(candidate[2])))
+    columns.check(path, best[2])
+    return best
+
+
+def _with_uneven_rows(batch: Batch, separator: str, width: int, quoted: bool) -> Batch:
+    """Takes back the rows that only lack or add empty cells at their end."""
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    mended = {}
+    for row, text in batch.malformed.items():
+        cells = next(csv.reader([text], delimiter=separator, quoting=quoting), [])
+        if not "".join(cells[width:]).strip():
+            mended[row] = {str(place): cell for place, cell in enumerate(cells)}
+    added = pa.Table.from_pylist(list(mended.values()), batch.table.schema)
+    rows = np.append(batch.rows, np.fromiter(mended, np.int64))
+    order = np.argsort(rows)
+    table = pa.concat_tables([batch.table, added]).take(order)
+    malformed = {row: text for row, text in batch.malformed.items() if row not in mended}
+    return Batch(batch.path, table, rows[order], malformed)
+
+
+def _refuse_unclosed_quote(batch: Batch, columns: Columns, separator: str, width: int) -> None:
+    """An opening quote with no partner makes one cell of many rows, which would vanish unseen."""
+    holds_rows = rf"(?s)\n([^{separator}]*[{separator}]){{{min(max(width - 1, 2), 50)}}}.*\n"
+    suspects = [row for row, text in batch.malformed.items() if re.search(holds_rows, text)]
+    for name in columns.required:
+        cells = batch.table[name].combine_chunks()
+        if b"\n" in bytes(cells.buffers()[2] or b""):
+            matches = pc.match_substring_regex(cells, holds_rows)
+            suspects += batch.rows[matches.fill_null(False).to_numpy(zero_copy_only=False)].tolist()
+    if suspects:
+        raise UserError(
+            f"{batch.path}, row {min(suspects)}: a quote opens a cell that runs on over the next "
+            "rows. Close it, or pass --noquoted_cells if quotes in this file are plain text."
+        )

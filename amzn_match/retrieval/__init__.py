@@ -1,0 +1,1 @@
+"""Search: semantic, lexical and behavioural candidates, their fusion, and the guardrails."""

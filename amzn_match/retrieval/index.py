@@ -1,0 +1,147 @@
+"""A searchable catalogue."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from amzn_match.artifacts import PathLike, read_manifest, reading
+from amzn_match.config import SearchSettings
+from amzn_match.readers.json_lines import text_array
+from amzn_match.readers.trec import trec_id
+from amzn_match.retrieval import behavior
+from amzn_match.retrieval.calibration import Calibration
+from amzn_match.retrieval.encoder import Encoder, SavedEncoder
+from amzn_match.retrieval.lexical import LexicalIndex
+from amzn_match.retrieval.lookup import Lookup
+from amzn_match.retrieval.match import Match
+from amzn_match.retrieval.neighbors import nearest
+from amzn_match.retrieval.part_numbers import index_part_numbers
+from amzn_match.retrieval.spelling import respell
+from amzn_match.schema import Tower
+
+MODEL_FOLDER = "model"
+MIN_DEPTH = 150
+_PRODUCTS_FILE, _VECTORS_FILE = "products.parquet", "vectors.npy"
+_PART_NUMBERS_FILE = "part_numbers.parquet"
+_QUERIES_AT_ONCE = 1024
+
+
+class Hit(NamedTuple):
+    product_id: str
+    title: str
+    score: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Index:
+    encoder: Encoder
+    products: pa.Table
+    """product_id and title. Everything else names a product by its row here."""
+    vectors: np.ndarray
+    lexical: LexicalIndex
+    part_numbers: Lookup
+    behavior: Lookup
+    calibration: Calibration
+
+    @classmethod
+    def build(
+        cls,
+        catalog: pa.Table,
+        encoder: Encoder,
+        history: pa.Table,
+        calibration: Calibration,
+        language: str,
+    ) -> "Index":
+        """`catalog` has product_id, title, text and its normalised `words`."""
+        words = catalog["words"].combine_chunks()
+        return cls(
+            encoder,
+            catalog.select(["product_id", "title"]).combine_chunks(),
+            encoder.embed(words, Tower.PRODUCT),
+            LexicalIndex.build(words, language),
+            index_part_numbers(catalog, encoder),
+            behavior.join_catalog(history, catalog["product_id"]),
+            calibration,
+        )
+
+    def save(self, folder: Path) -> None:
+        """Writes all but the model, which the caller copies to MODEL_FOLDER."""
+        pq.write_table(self.products, folder / _PRODUCTS_FILE)
+        np.save(folder / _VECTORS_FILE, self.vectors)
+        self.lexical.save(folder)
+        self.part_numbers.save(folder / _PART_NUMBERS_FILE)
+        self.behavior.save(folder / behavior.BEHAVIOR_FILE)
+        self.calibration.save(folder)
+
+    @classmethod
+    def load(cls, index_dir: PathLike) -> "Index":
+        folder, manifest = Path(index_dir), read_manifest(index_dir, "index")
+        with reading(folder, "index"):
+            return cls(
+                SavedEncoder(folder / MODEL_FOLDER),
+                pq.ParquetFile(folder / _PRODUCTS_FILE).read().combine_chunks(),
+                np.asarray(np.load(folder / _VECTORS_FILE, mmap_mode="r")),
+                LexicalIndex.load(folder, manifest.settings["language"]),
+                Lookup.load(folder / _PART_NUMBERS_FILE),
+                Lookup.load(folder / behavior.BEHAVIOR_FILE),
+                Calibration.load(folder),
+            )
+
+    def search(self, query: str, settings: SearchSettings = SearchSettings()) -> list[Hit]:
+        """The best products for a query, best first."""
+        return next(self.search_all([query], settings))
+
+    def search_all(
+        self, queries: Sequence[str], settings: SearchSettings = SearchSettings()
+    ) -> Iterator[list[Hit]]:
+        """`search` for each query, and much faster than one at a time."""
+        mode = settings.mode
+        for match in self.match(queries, max(settings.k, MIN_DEPTH), semantic=mode != "lexical"):
+            products = match.candidates(mode)
+            scores = match.scores(mode, products)
+            if settings.cutoff is not False:
+                passes = match.passes_cutoff(mode, products, settings.precision)
+                products, scores = products[passes], scores[passes]
+            best = self.order(products, scores)[: settings.k]
+            rows = self.products.take(products[best]).to_pydict().values()
+            yield list(map(Hit, *rows, scores[best].tolist()))
+
+    def match(
+        self, queries: Sequence[str], depth: int = MIN_DEPTH, semantic: bool = True
+    ) -> Iterator[Match]:
+        for at in range(0, len(queries), _QUERIES_AT_ONCE):
+            texts = self.encoder.normalize(text_array(list(queries[at : at + _QUERIES_AT_ONCE])))
+            words = self.lexical.query_words(texts)
+            if semantic:
+                vectors = self.encoder.embed(texts, Tower.QUERY)
+                respelt = respell(words, self.lexical, self.encoder)
+            else:
+                vectors, respelt = np.zeros((len(texts), self.vectors.shape[1]), np.float32), words
+            # A text without tokens has a zero vector, which is near to nothing.
+            found = iter(nearest(vectors[vectors.any(axis=1)], self.vectors, depth))
+            for row, text in enumerate(texts.to_pylist()):
+                neighbors = next(found) if vectors[row].any() else np.zeros(0, np.int64)
+                neighbors = neighbors[self._has_vector[neighbors]]
+                yield Match(self, text, words[row], respelt[row], vectors[row], neighbors, depth)
+
+    def order(self, products: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Best first, and equal scores by descending id, which is how trec_eval reads a run."""
+        order = np.argsort(-scores, kind="stable")
+        if (np.diff(scores[order]) == 0).any():
+            ids = self.products["product_id"].take(products).to_pylist()
+            order = np.lexsort((list(map(trec_id, ids)), scores))[::-1]
+        return order
+
+    @functools.cached_property
+    def sales(self) -> np.ndarray:
+        return behavior.sales(self.behavior, len(self.products))
+
+    @functools.cached_property
+    def _has_vector(self) -> np.ndarray:
+        return self.vectors[:, :8].any(axis=1)

@@ -1,0 +1,140 @@
+"""One query against an index: its candidates, and their scores in each mode."""
+
+import dataclasses
+import functools
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from amzn_match.retrieval.neighbors import top_rows
+from amzn_match.retrieval.part_numbers import find_part_numbers
+from amzn_match.retrieval.ranker import DEFAULT_WEIGHTS, Evidence
+
+if TYPE_CHECKING:
+    from amzn_match.retrieval.index import Index
+
+_CONSENSUS_PRODUCTS = 10
+_CONSENSUS_LEXICAL_WEIGHT = 0.3
+
+
+@dataclasses.dataclass(frozen=True)
+class Match:
+    """Products are catalogue rows. Each kind of evidence is worked out when first needed."""
+
+    index: "Index"
+    text: str
+    """The query, normalised."""
+    words: list[str]
+    respelt_words: list[str]
+    vector: np.ndarray
+    neighbors: np.ndarray
+    depth: int
+    """How many candidates each source gives."""
+
+    def candidates(self, mode: str) -> np.ndarray:
+        if mode == "semantic":
+            return self.neighbors
+        if mode == "lexical":
+            return _best_matches(self._bm25, self.depth)
+        return self._all_candidates
+
+    def scores(self, mode: str, products: np.ndarray) -> np.ndarray:
+        """The cosine, BM25, or the ranker's chance plus 1 for an exact part number."""
+        if mode == "semantic":
+            return self.index.vectors[products] @ self.vector
+        if mode == "lexical":
+            return self._bm25[products]
+        if not len(products):
+            return np.zeros(0, np.float32)
+        chances = self.index.calibration.ranker.chances(self.evidence(products))
+        return (chances + np.isin(products, self._part_numbers)).astype(np.float32)
+
+    def passes_cutoff(self, mode: str, products: np.ndarray, precision: float | None) -> np.ndarray:
+        """Hybrid search also trusts a product that has every word, or that shoppers chose."""
+        if mode == "lexical":
+            return np.ones(len(products), bool)
+        has_known_word = any(term is not None for term in self.terms)
+        cutoff = self.index.calibration.cutoff.score_for(precision, has_known_word)
+        passes = self.scores("semantic", products) >= cutoff
+        if mode == "hybrid" and len(products):
+            passes |= self._has_terms(self.terms, products).all(axis=0)
+            passes |= np.isin(products, np.append(self.history["product"], self._part_numbers))
+        return passes
+
+    def evidence(self, products: np.ndarray) -> Evidence:
+        vectors = self.index.vectors[products]
+        has_terms = self._has_terms(self._respelt_terms, products)
+        numbers = [word[0].isdigit() for word in self.respelt_words]
+        features = {
+            "semantic": vectors @ self.vector,
+            "lexical": self._relative_bm25[products],
+            "coverage": has_terms.sum(axis=0) / max(len(has_terms), 1),
+            "numbers": has_terms[numbers].sum(axis=0) / max(sum(numbers), 1),
+            "consensus": vectors @ self._consensus,
+            "popularity": np.log1p(self.index.sales[products]),
+        }
+        columns = np.column_stack([features[name] for name in DEFAULT_WEIGHTS])
+        return Evidence(columns, self.past("positive", products), self.past("clicked", products))
+
+    def past(self, count: str, products: np.ndarray) -> np.ndarray:
+        """How often this query led to each product, in the `positive` or the `clicked` count."""
+        known = self.history["product"]
+        places = np.where(np.isin(products, known), np.searchsorted(known, products), -1)
+        return np.append(self.history[count], 0)[places]
+
+    @functools.cached_property
+    def history(self) -> dict[str, np.ndarray]:
+        return self.index.behavior.find(self.text)
+
+    @functools.cached_property
+    def terms(self) -> list[int | None]:
+        return self.index.lexical.terms(self.words)
+
+    @functools.cached_property
+    def _respelt_terms(self) -> list[int | None]:
+        return self.index.lexical.terms(self.respelt_words)
+
+    @functools.cached_property
+    def _bm25(self) -> np.ndarray:
+        return self.index.lexical.scores(self.terms)
+
+    @functools.cached_property
+    def _relative_bm25(self) -> np.ndarray:
+        scores = self.index.lexical.scores(self._respelt_terms)
+        scores /= scores.max() or 1
+        return scores
+
+    @functools.cached_property
+    def _part_numbers(self) -> np.ndarray:
+        return find_part_numbers(self.text, self.index.part_numbers, self.index.lexical)
+
+    @functools.cached_property
+    def _text_candidates(self) -> np.ndarray:
+        return np.union1d(self.neighbors, _best_matches(self._relative_bm25, self.depth))
+
+    @functools.cached_property
+    def _all_candidates(self) -> np.ndarray:
+        if not self.words:
+            return self.neighbors
+        strength = self.history["positive"] + self.history["clicked"] / 10
+        chosen_before = self.history["product"][top_rows(strength, self.depth)]
+        return np.unique(np.concatenate([self._text_candidates, chosen_before, self._part_numbers]))
+
+    @functools.cached_property
+    def _consensus(self) -> np.ndarray:
+        """The mean of the best candidates' vectors. A product near it is of the kind they share."""
+        vectors = self.index.vectors[self._text_candidates]
+        lexical = self._relative_bm25[self._text_candidates]
+        best = top_rows(
+            vectors @ self.vector + _CONSENSUS_LEXICAL_WEIGHT * lexical, _CONSENSUS_PRODUCTS
+        )
+        return vectors[best].sum(axis=0) / max(len(best), 1)
+
+    def _has_terms(self, terms: list[int | None], products: np.ndarray) -> np.ndarray:
+        rows = [self.index.lexical.contains(term, products) for term in terms]
+        return np.array(rows, bool).reshape(len(terms), len(products))
+
+
+def _best_matches(scores: np.ndarray, count: int) -> np.ndarray:
+    matching = np.flatnonzero(scores > 0)
+    return matching[top_rows(scores[matching], count)]

@@ -1,0 +1,69 @@
+"""Finds the products whose part number or id a query spells out, whatever its punctuation."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from amzn_match.hashing import hash_texts
+from amzn_match.retrieval.encoder import Encoder
+from amzn_match.retrieval.lexical import LexicalIndex
+from amzn_match.retrieval.lookup import Lookup
+
+_MIN_CHARACTERS = 4
+# A code that more products share, such as "xbox 360", names a kind of product and not a part.
+_MAX_PRODUCTS = 20
+_MAX_WORDS = 8
+# Among other words, "1000 w" and "12 x 24" are sizes. A part number starts with a letter or is long.
+_UNMISTAKABLE = re.compile(r"[^\W\d]+\d{3}.*|[^\W\d]+\d+[^\W\d]+\d.*|\d{6}.*")
+_CODE = r"[0-9０-９]"
+
+
+def index_part_numbers(catalog: pa.Table, encoder: Encoder) -> Lookup:
+    """Indexes each id, and each piece of a product's text that has a digit and no space."""
+    pieces = pc.utf8_split_whitespace(catalog["text"].combine_chunks())
+    ids = catalog["product_id"].combine_chunks()
+    codes = pa.concat_arrays([pieces.flatten(), ids.cast(pieces.type.value_type)])
+    products = np.append(pc.list_parent_indices(pieces).to_numpy(), np.arange(len(ids)))
+    wanted = pc.and_(
+        pc.match_substring_regex(codes, _CODE),
+        pc.greater_equal(pc.utf8_length(codes), _MIN_CHARACTERS),
+    )
+    distinct = codes.filter(wanted).dictionary_encode()
+    keys = hash_texts(map(_compact, encoder.normalize(distinct.dictionary).to_pylist()))
+    table = pa.table(
+        {
+            "key": keys[distinct.indices.to_numpy()],
+            "product": products[wanted.to_numpy(zero_copy_only=False)].astype(np.int32),
+        }
+    )
+    return Lookup(table.group_by(table.column_names).aggregate([]))
+
+
+def find_part_numbers(query: str, codes: Lookup, lexical: LexicalIndex) -> np.ndarray:
+    """The products of the longest part number in a normalised query."""
+    words = query.split()
+    if any(map(str.isdigit, query)):
+        for width in range(min(len(words), _MAX_WORDS), 0, -1):
+            for start in range(len(words) - width + 1):
+                code = "".join(words[start : start + width])
+                whole_query = width == len(words)
+                if len(code) >= _MIN_CHARACTERS and (whole_query or _UNMISTAKABLE.fullmatch(code)):
+                    products = codes.find(code)["product"]
+                    if len(products) and _is_specific(products, words[start:][:width], lexical):
+                        return products
+    return np.zeros(0, np.int32)
+
+
+def _compact(normalized: str) -> str:
+    return normalized.replace(" ", "")
+
+
+def _is_specific(products: np.ndarray, words: Sequence[str], lexical: LexicalIndex) -> bool:
+    first, *others = lexical.terms(words)
+    sharing = lexical.products_with(first) if first is not None else products
+    for term in others:
+        sharing = sharing[lexical.contains(term, sharing)]
+    return max(len(products), len(sharing)) <= _MAX_PRODUCTS

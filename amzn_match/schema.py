@@ -1,0 +1,48 @@
+"""Names and limits that the stages share."""
+
+import enum
+
+MAX_TEXT_CHARACTERS = 4096
+
+
+class Event(enum.IntEnum):
+    """What a shopper did with a product, from the weakest signal to the strongest."""
+
+    IMPRESSION = 0
+    CLICK = 1
+    ADD_TO_CART = 2
+    PURCHASE = 3
+
+
+class Label(enum.IntEnum):
+    """The class of a training pair, as the TFRecords store it."""
+
+    RANDOM = 0
+    IMPRESSED = 1
+    PURCHASED = 2
+
+
+class Period(enum.IntEnum):
+    """Where an event falls. Training covers the first two, the second only after calibration."""
+
+    EARLY = 0
+    VALIDATION = 1
+    HOLDOUT = 2
+
+
+class Tower(enum.IntEnum):
+    QUERY = 0
+    PRODUCT = 1
+
+
+# Where a SavedModel keeps the files that are not part of its graph.
+EXTRA_ASSETS_FOLDER = "assets.extra"
+
+# Files of a data folder.
+AUDIT_FILE = "audit.json"
+CATALOG_FILE = "catalog.parquet"
+HISTORY_FILES = "history-*.parquet"
+QRELS_FILE = "qrels.txt"
+QUERIES_FILE = "queries.tsv"
+RECORD_FILES = "train-*.tfrecord"
+VOCABULARY_FILE = "vocabulary.tsv"

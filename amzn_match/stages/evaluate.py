@@ -1,0 +1,91 @@
+"""An index and judged queries to metrics.json and report.html."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from amzn_match import artifacts
+from amzn_match.errors import UserError
+from amzn_match.evaluation.comparison import compare
+from amzn_match.evaluation.report import format_table, render_page
+from amzn_match.readers.trec import read_qrels, read_queries, read_run
+from amzn_match.retrieval.index import Index
+from amzn_match.schema import QRELS_FILE, QUERIES_FILE
+
+REPORT_FILE, METRICS_FILE = "report.html", "metrics.json"
+_GENERATOR = "amzn_match evaluate"
+_log = logging.getLogger(__name__)
+
+
+def held_out_files(data_dir: artifacts.PathLike) -> tuple[Path, Path]:
+    if not artifacts.read_manifest(data_dir, "data").facts["held_out_queries"]:
+        raise UserError(
+            f"{data_dir} has no held-out queries. Preprocess with a larger --holdout, "
+            "or give --queries and --qrels."
+        )
+    return Path(data_dir) / QUERIES_FILE, Path(data_dir) / QRELS_FILE
+
+
+def evaluate(
+    index_dir: artifacts.PathLike,
+    queries_file: artifacts.PathLike,
+    qrels_file: artifacts.PathLike,
+    output_dir: artifacts.PathLike,
+    live_run: artifacts.PathLike | None = None,
+    precision: float | None = None,
+    encoding: str = "utf-8",
+) -> dict[str, Any]:
+    """Scores the queries that have judgments. Returns what metrics.json holds."""
+    report, metrics = Path(output_dir) / REPORT_FILE, Path(output_dir) / METRICS_FILE
+    for path in (report, metrics):
+        if path.exists() and not _is_ours(path):
+            raise UserError(
+                f"{path} would be overwritten. Move it, or choose another --output_dir."
+            )
+    texts, qrels = read_queries(str(queries_file), encoding), read_qrels(str(qrels_file), encoding)
+    queries = {name: text for name, text in texts.items() if name in qrels}
+    if not queries:
+        raise UserError(f"{qrels_file} judges no query of {queries_file}. Check the query ids.")
+    run = read_run(str(live_run), encoding) if live_run else None
+    if run is not None and not run.keys() & queries.keys():
+        raise UserError(f"{live_run} has no query of {queries_file}. Check the query ids.")
+
+    index, facts = Index.load(index_dir), artifacts.read_manifest(index_dir, "index").facts
+    comparison = compare(index, queries, qrels, run)
+    if not len(comparison.cosines["purchased"]):
+        raise UserError(
+            f"{qrels_file} grades no product of {index_dir} as 1 or more. Check the product ids."
+        )
+    summary = {"generator": _GENERATOR, **comparison.summary()}
+    has_log = facts["pairs"]["purchased"]
+    page = render_page(
+        comparison,
+        summary,
+        generator=_GENERATOR,
+        source=Path(queries_file).name,
+        products=len(index.products),
+        learned_from=f"{facts['positive_event']} events" if has_log else "the catalogue alone",
+        precision=index.calibration.cutoff.default_precision if precision is None else precision,
+        cutoff=index.calibration.cutoff.score_for(precision),
+    )
+    artifacts.write_json(metrics, summary)
+    artifacts.write_text(report, page)
+
+    if left_out := len(texts.keys() ^ qrels.keys()):
+        _log.info("Left out %d queries that have no judgments or no text.", left_out)
+    if comparison.unknown_products:
+        _log.info("%d relevant products are not in the index.", comparison.unknown_products)
+    _log.info("%s\n\nReport: %s", format_table(summary), report)
+    return summary
+
+
+def remove_report(output_dir: Path) -> None:
+    """An earlier model's report must not pass for this one's."""
+    for path in (output_dir / REPORT_FILE, output_dir / METRICS_FILE):
+        if path.exists() and _is_ours(path):
+            path.unlink()
+
+
+def _is_ours(path: Path) -> bool:
+    with open(path, "rb") as file:
+        return _GENERATOR.encode() in file.read(1000)

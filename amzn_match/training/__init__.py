@@ -1,0 +1,1 @@
+"""From TFRecords to checkpoints and a SavedModel."""

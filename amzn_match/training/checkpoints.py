@@ -1,0 +1,56 @@
+"""Variables on disk as slices of whole tensors, so that any shard count can restore them."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import tensorflow as tf
+
+from amzn_match.errors import UserError
+from amzn_match.model.towers import Part
+
+_PREFIX = "variables"
+
+
+def write_parts(folder: Path, parts: Iterable[Part]) -> None:
+    """Writes one worker's parts. `merge_parts` then makes a TensorFlow checkpoint of them all."""
+    for part in parts:
+        name = f"{part.name.replace('/', '.')}.{part.start}"
+        with tf.device(part.variable.device):
+            # An ordinary read of a sparsely updated variable would copy it.
+            values = part.variable.read_value_no_copy()
+        tf.raw_ops.SaveV2(
+            prefix=str(folder / "parts" / name),
+            tensor_names=[part.name],
+            shape_and_slices=[_slice_spec(part)],
+            tensors=[values],
+        )
+
+
+def merge_parts(folder: Path) -> None:
+    prefixes = [str(path.with_suffix("")) for path in sorted((folder / "parts").glob("*.index"))]
+    tf.raw_ops.MergeV2Checkpoints(
+        checkpoint_prefixes=prefixes, destination_prefix=str(folder / _PREFIX)
+    )
+
+
+def restore_parts(folder: Path, parts: Iterable[Part]) -> None:
+    for part in parts:
+        try:
+            (values,) = tf.raw_ops.RestoreV2(
+                prefix=str(folder / _PREFIX),
+                tensor_names=[part.name],
+                shape_and_slices=[_slice_spec(part)],
+                dtypes=[part.variable.dtype],
+            )
+        except tf.errors.OpError:
+            raise UserError(f"{folder} is damaged. Delete it, and run `train` again.") from None
+        part.variable.assign(values)
+
+
+def _slice_spec(part: Part) -> str:
+    """Such as `700000 256 -:128,128`, for the right half of a table."""
+    *leading, width = part.variable.shape
+    whole: Sequence[int] = (*leading, part.width)
+    ranges = itertools.chain("-" * len(leading), [f"{part.start},{width}"])
+    return f"{' '.join(map(str, whole))} {':'.join(ranges)}"

@@ -1,0 +1,50 @@
+"""Sizes the table, the batch and the run to the data, wherever no setting does."""
+
+import dataclasses
+import math
+
+from amzn_match.config import ModelSettings, TrainSettings
+from amzn_match.errors import UserError
+from amzn_match.schema import Label
+from amzn_match.training.data import TrainingData
+
+_LARGE_CATALOG = 200_000
+_HINGE_BATCH, _HINGE_EPOCHS = 8192, 10
+_SOFTMAX_BATCHES = (64, 1024)
+_MIN_STEPS = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    embedding_dim: int
+    batch_size: int
+    pseudo_pairs: int
+    """How many of a batch's pairs are made up from the catalogue."""
+    steps: int
+
+
+def make_plan(data: TrainingData, model: ModelSettings, settings: TrainSettings) -> Plan:
+    products, purchased = data.manifest.facts["products"], data.pair_counts[Label.PURCHASED]
+    if settings.loss == "hinge":
+        records = sum(data.pair_counts.values())
+        log_pairs, pseudo_pairs = float(_HINGE_EPOCHS * records), 0.0
+        batch_size = settings.batch_size or min(_HINGE_BATCH, max(records, 2))
+    else:
+        # Larger data needs fewer passes, since its texts share their words.
+        log_pairs = max(2200 * math.sqrt(purchased), 2 * purchased)
+        pseudo_pairs = max(4000 * math.sqrt(products), 3 * products) * settings.pseudo_queries
+        smallest, largest = _SOFTMAX_BATCHES
+        half_the_catalog = 1 << max(products.bit_length() - 2, 0)
+        batch_size = settings.batch_size or min(max(half_the_catalog, smallest), largest)
+    if not log_pairs + pseudo_pairs:
+        raise UserError(
+            f"{data.folder} was made without a log. Only --loss=softmax with --pseudo_queries "
+            "above 0 can learn from a catalogue alone."
+        )
+    pseudo_in_batch = math.ceil(batch_size * pseudo_pairs / (log_pairs + pseudo_pairs))
+    return Plan(
+        embedding_dim=model.embedding_dim or (256 if products > _LARGE_CATALOG else 512),
+        batch_size=batch_size,
+        pseudo_pairs=min(pseudo_in_batch, batch_size - bool(log_pairs)),
+        steps=settings.steps or max(round((log_pairs + pseudo_pairs) / batch_size), _MIN_STEPS),
+    )

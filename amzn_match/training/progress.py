@@ -1,0 +1,79 @@
+"""How far a run has come, and which saved checkpoints it may resume from."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+from amzn_match.artifacts import read_manifest
+from amzn_match.errors import UserError
+
+CHECKPOINTS_FOLDER = "checkpoints"
+_NAME = re.compile(r"step-\d+-[0-9a-f]{16}(\.partial)?")
+_FINISHING_SHARE = 0.15
+_PATIENCE = 2
+_CHECKS = 8
+
+
+@dataclasses.dataclass
+class Progress:
+    """A run with validation queries has two phases.
+
+    The first leaves them out, and ends with calibration on them. The second finishes on all data.
+    """
+
+    planned_steps: int
+    finishing_steps: int
+    last_step: int
+    step: int = 0
+    calibrated: bool = False
+    scores: list[float] = dataclasses.field(default_factory=list)
+
+    @classmethod
+    def start(cls, steps: int, validates: bool) -> "Progress":
+        return cls(steps, int(steps * _FINISHING_SHARE) if validates else 0, steps)
+
+    @property
+    def calibration_step(self) -> int:
+        return self.last_step - self.finishing_steps
+
+    @property
+    def check_interval(self) -> int:
+        return max(self.planned_steps // _CHECKS, 1)
+
+    def record(self, score: float, may_stop: bool) -> None:
+        """Ends the first phase once the validation score has stopped falling."""
+        self.scores.append(score)
+        if may_stop and min(self.scores) < min(self.scores[-_PATIENCE:]):
+            self.last_step = self.step + self.finishing_steps
+
+    def resumed(self, saved: "Progress") -> "Progress | None":
+        """Where a saved run leaves this one, or None if this one would not have passed there."""
+        if saved.planned_steps == self.planned_steps:
+            return saved
+        if saved.step <= min(saved.calibration_step, self.calibration_step):
+            return dataclasses.replace(self, step=saved.step)
+        return None
+
+
+def checkpoint_name(step: int, run: str) -> str:
+    return f"step-{step:08}-{run}"
+
+
+def list_checkpoints(model_dir: Path) -> list[Path]:
+    """Ours only, whole or not, the latest first."""
+    folders = (model_dir / CHECKPOINTS_FOLDER).glob("step-*")
+    return sorted((folder for folder in folders if _NAME.fullmatch(folder.name)), reverse=True)
+
+
+def find_resumable(model_dir: Path, lineage: str, fresh: Progress) -> tuple[Path, Progress] | None:
+    """The latest whole checkpoint of the same data and settings, whatever its `--steps`."""
+    for folder in list_checkpoints(model_dir):
+        try:
+            manifest = read_manifest(folder, "checkpoint")
+        except UserError:
+            continue
+        if manifest.fingerprint == lineage and not folder.suffix:
+            progress = fresh.resumed(Progress(**manifest.facts))
+            if progress:
+                return folder, progress
+    return None
