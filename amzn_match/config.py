@@ -182,7 +182,6 @@ class SearchSettings(Settings):
     )
     precision: float | None = setting(
         None,
-        "The precision that the cut-off is set to. Default: 0.95, or the most that keeps 90% of "
-        "the validation period's purchases.",
+        "The precision that the cut-off is set to. Default: 0.95, or less in a small catalogue.",
         below=1,
     )

@@ -10,6 +10,7 @@ def configure_tensorflow() -> None:
     defaults = {
         # Reuses freed buffers. Fresh ones would cost page faults on every step.
         "TF_CPU_ALLOCATOR_USE_BFC": "true",
+        "TF_CPU_BFC_MEM_LIMIT_IN_MB": str(1 << 22),  # Its own limit, 64 GB, would cap the table.
         # The shards already fill the cores, so threads within an op would only get in the way.
         "TF_NUM_INTRAOP_THREADS": str(max((os.cpu_count() or 1) // _CORES_PER_OP_THREAD, 1)),
         # No faster on this model, and it announces itself whatever the log level.

@@ -1,4 +1,4 @@
-"""The second pass: splits, counts and samples the clean events, and writes a data folder's files."""
+"""The second pass: splits, counts and samples the clean events, and writes the data folder."""
 
 import collections
 import dataclasses

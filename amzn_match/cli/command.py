@@ -54,7 +54,7 @@ class Command:
     def _run(self, arguments: Arguments) -> None:
         if arguments.loose and not ("logs" in self.optional and arguments["logs"]):
             raise UserError(
-                f"Unexpected argument {arguments.loose[0]!r}. Put quotes around a value with spaces."
+                f"Unexpected argument {arguments.loose[0]!r}. Quote a value that has spaces."
             )
         if missing := [f"--{name}" for name in self.required if not arguments[name]]:
             raise UserError(f"{self.name} needs {' and '.join(missing)}. See --help.")

@@ -5,7 +5,7 @@ import difflib
 import os
 import textwrap
 import typing
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from absl import flags
@@ -33,7 +33,7 @@ _LIST_FLAGS = {
     "logs": "Log files or globs, separated by commas. Omit it to train on the catalogue alone.",
     "beam_option": "An option for Beam, such as --beam_option=--runner=DaskRunner. May repeat.",
 }
-_DEFINERS = {
+_DEFINERS: dict[Any, Callable[..., Any]] = {
     bool: flags.DEFINE_boolean,
     int: flags.DEFINE_integer,
     float: flags.DEFINE_float,
@@ -56,7 +56,7 @@ def define_flags() -> flags.FlagValues:
             text = field.metadata["help"]
             if choices := field.metadata["choices"]:
                 text += f" One of: {', '.join(choices)}."
-            _DEFINERS[kind](field.name, field.default, text, flag_values=values)  # type: ignore[operator]
+            _DEFINERS[kind](field.name, field.default, text, flag_values=values)
     return values
 
 

@@ -5,7 +5,6 @@ import numpy as np
 from amzn_match.evaluation.metrics import DEPTH
 from amzn_match.retrieval.index import Index
 from amzn_match.retrieval.match import Match
-from amzn_match.retrieval.neighbors import top_rows
 
 BM25, BEHAVIOR, MODEL, HYBRID, LIVE = "BM25", "Behaviour", "Model", "Hybrid", "Live"
 _MODES = {BM25: "lexical", MODEL: "semantic", HYBRID: "hybrid"}
@@ -15,14 +14,12 @@ BUILT_IN = (BM25, BEHAVIOR, MODEL, HYBRID)
 class Systems:
     def __init__(self, index: Index) -> None:
         self._index = index
-        best = top_rows(index.sales, DEPTH)
-        self._best_sellers = best[index.sales[best] > 0]
 
     def retrieve(self, system: str, match: Match) -> np.ndarray:
         """The top of the whole catalogue, before any cut-off."""
         if system in _MODES:
             return self.rank(system, match, match.candidates(_MODES[system]))[:DEPTH]
-        sources = [match.history["product"], match.candidates("lexical"), self._best_sellers]
+        sources = [match.history["product"], match.candidates("lexical"), self._index.best_sellers]
         return self.rank(system, match, np.unique(np.concatenate(sources)))[:DEPTH]
 
     def rank(self, system: str, match: Match, products: np.ndarray) -> np.ndarray:

@@ -39,6 +39,15 @@ class Bags(NamedTuple):
         sizes += tf.cast(tokens.span_rows.row_lengths(), tf.float32)
         return cls(Sums.of(tokens.word_rows), words, Sums.of(tokens.span_rows), sizes)
 
+    def on_distinct_rows(self) -> tuple[tf.Tensor, "Bags"]:
+        """The table rows in use, and the same bags indexing those."""
+        rows, places = tf.unique(tf.concat([self.word_rows.indices, self.span_rows.indices], 0))
+        in_words, in_spans = tf.split(places, [tf.size(self.word_rows.indices), -1])
+        return rows, self._replace(
+            word_rows=self.word_rows._replace(indices=in_words),
+            span_rows=self.span_rows._replace(indices=in_spans),
+        )
+
 
 class Transposed(NamedTuple):
     """The sums of a `Bags` read backwards, which carry its gradient."""

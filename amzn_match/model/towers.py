@@ -56,16 +56,13 @@ class TwoTowerModel(keras.Model):
 
     def call(self, bags: Bags, tower: Tower, exchange: Exchange | None = None) -> tf.Tensor:
         """Unit vectors for one tower's texts, whose bags index the table. Zeros for empty text."""
-        vectors = (exchange or Exchange()).concat(self.normalize(self.pool(bags), tower, False))
+        vectors = (exchange or Exchange()).concat(
+            self.normalize(self.pool(bags, tower), tower, False)
+        )
         return tf.math.l2_normalize(vectors, 1, 1e-30) * tf.sign(bags.sizes)[:, None]
 
-    def pool(self, bags: Bags) -> list[tf.Tensor]:
-        rows, positions = tf.unique(tf.concat([bags.word_rows.indices, bags.span_rows.indices], 0))
-        in_words, in_spans = tf.split(positions, [tf.size(bags.word_rows.indices), -1])
-        bags = bags._replace(
-            word_rows=bags.word_rows._replace(indices=in_words),
-            span_rows=bags.span_rows._replace(indices=in_spans),
-        )
+    def pool(self, bags: Bags, tower: Tower) -> list[tf.Tensor]:
+        rows, bags = bags.on_distinct_rows()
         return [average(part, bags) for part in self.embedding(rows)]
 
     def pool_pairs(

@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -98,7 +99,7 @@ def _find_header(
 
 def _with_uneven_rows(batch: Batch, separator: str, width: int, quoted: bool) -> Batch:
     """Takes back the rows that only lack or add empty cells at their end."""
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     mended = {}
     for row, text in batch.malformed.items():
         cells = next(csv.reader([text], delimiter=separator, quoting=quoting), [])

@@ -37,7 +37,7 @@ def read_json_lines(path: str, columns: Columns, settings: InputSettings) -> Ite
             if not records:
                 if malformed:
                     raise UserError(
-                        f"{path}, row {min(malformed)}: not JSON Lines. Put one object on each line."
+                        f"{path}, row {min(malformed)}: not JSON Lines. Write one object a line."
                     )
                 return
             table = _json_table(path, list(records.values()), columns)

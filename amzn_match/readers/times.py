@@ -86,7 +86,7 @@ def _from_any_spelling(text: str, day_first: bool) -> int:
     try:
         with warnings.catch_warnings(action="ignore"):
             time, check = (
-                dateutil.parser.parse(text[:64], default, dayfirst=day_first)
+                dateutil.parser.parse(text[:64], default=default, dayfirst=day_first)
                 for default in defaults
             )
         if time != check:

@@ -54,7 +54,7 @@ def read_run(path: str, encoding: str = "utf-8") -> dict[str, list[str]]:
 def write_run(
     path: Path, results: Iterable[tuple[str, Sequence[tuple[str, str, float]]]], tag: str
 ) -> None:
-    """Writes each query's (product_id, title, score) hits, with digits enough to keep their order."""
+    """Writes each query's (product_id, title, score) hits, with digits enough to keep order."""
     lines = (
         f"{query} Q0 {trec_id(product)} {rank} {score:.9g} {tag}\n"
         for query, hits in results

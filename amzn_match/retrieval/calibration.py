@@ -12,7 +12,7 @@ from amzn_match.retrieval.ranker import Ranker
 CALIBRATION_FILE = "calibration.json"
 CUTOFFS = np.linspace(0, 1, 101)
 _RANDOM_PER_PURCHASED = 7
-_WANTED_PRECISION, _MIN_RECALL = 0.95, 0.9
+_WANTED_PRECISION = 0.95
 _NONSENSE_QUANTILE = 0.995
 
 
@@ -38,11 +38,13 @@ class Cutoff:
 
     @classmethod
     def fit(cls, purchased: np.ndarray, random: np.ndarray, nonsense: np.ndarray) -> "Cutoff":
-        """In a small catalogue many random products are relevant too, so that high precision would
-        cost most of the purchases. The default then settles for less."""
-        precisions, recalls = precision_and_recall(purchased, random)
-        precisions = precisions.round(4)
-        affordable = precisions[recalls >= _MIN_RECALL].max(initial=0)
+        """`nonsense` holds the best score of each of many queries of random letters.
+
+        In a small catalogue many random products are relevant too, and the wanted precision would
+        cut good results. So the default cut-off stops at the score that nonsense typically reaches.
+        """
+        precisions = precision_and_recall(purchased, random)[0].round(4)
+        affordable = precisions[np.median(nonsense) >= CUTOFFS].max(initial=0)
         return cls(
             precisions.tolist(),
             min(float(affordable), _WANTED_PRECISION),

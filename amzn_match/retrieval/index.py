@@ -17,12 +17,13 @@ from amzn_match.readers.trec import trec_id
 from amzn_match.retrieval import behavior
 from amzn_match.retrieval.calibration import Calibration
 from amzn_match.retrieval.encoder import Encoder, SavedEncoder
-from amzn_match.retrieval.lexical import LexicalIndex
+from amzn_match.retrieval.lexical import LexicalIndex, analyze
 from amzn_match.retrieval.lookup import Lookup
-from amzn_match.retrieval.match import Match
-from amzn_match.retrieval.neighbors import nearest
+from amzn_match.retrieval.match import Match, Reading
+from amzn_match.retrieval.neighbors import nearest, top_rows
 from amzn_match.retrieval.part_numbers import index_part_numbers
 from amzn_match.retrieval.spelling import respell
+from amzn_match.retrieval.word_vectors import WordVectors, embed_words
 from amzn_match.schema import Tower
 
 MODEL_FOLDER = "model"
@@ -30,6 +31,7 @@ MIN_DEPTH = 150
 _PRODUCTS_FILE, _VECTORS_FILE = "products.parquet", "vectors.npy"
 _PART_NUMBERS_FILE = "part_numbers.parquet"
 _QUERIES_AT_ONCE = 1024
+_BEST_SELLERS = 100
 
 
 class Hit(NamedTuple):
@@ -44,6 +46,7 @@ class Index:
     products: pa.Table
     """product_id and title. Everything else names a product by its row here."""
     vectors: np.ndarray
+    word_vectors: WordVectors
     lexical: LexicalIndex
     part_numbers: Lookup
     behavior: Lookup
@@ -60,11 +63,13 @@ class Index:
     ) -> "Index":
         """`catalog` has product_id, title, text and its normalised `words`."""
         words = catalog["words"].combine_chunks()
+        analysis = analyze(words)
         return cls(
             encoder,
             catalog.select(["product_id", "title"]).combine_chunks(),
             encoder.embed(words, Tower.PRODUCT),
-            LexicalIndex.build(words, language),
+            WordVectors.build(analysis, encoder),
+            LexicalIndex.build(analysis, language),
             index_part_numbers(catalog, encoder),
             behavior.join_catalog(history, catalog["product_id"]),
             calibration,
@@ -74,6 +79,7 @@ class Index:
         """Writes all but the model, which the caller copies to MODEL_FOLDER."""
         pq.write_table(self.products, folder / _PRODUCTS_FILE)
         np.save(folder / _VECTORS_FILE, self.vectors)
+        self.word_vectors.save(folder)
         self.lexical.save(folder)
         self.part_numbers.save(folder / _PART_NUMBERS_FILE)
         self.behavior.save(folder / behavior.BEHAVIOR_FILE)
@@ -87,6 +93,7 @@ class Index:
                 SavedEncoder(folder / MODEL_FOLDER),
                 pq.ParquetFile(folder / _PRODUCTS_FILE).read().combine_chunks(),
                 np.asarray(np.load(folder / _VECTORS_FILE, mmap_mode="r")),
+                WordVectors.load(folder),
                 LexicalIndex.load(folder, manifest.settings["language"]),
                 Lookup.load(folder / _PART_NUMBERS_FILE),
                 Lookup.load(folder / behavior.BEHAVIOR_FILE),
@@ -102,7 +109,7 @@ class Index:
     ) -> Iterator[list[Hit]]:
         """`search` for each query, and much faster than one at a time."""
         mode = settings.mode
-        for match in self.match(queries, max(settings.k, MIN_DEPTH), semantic=mode != "lexical"):
+        for match in self.match(queries, max(settings.k, MIN_DEPTH), mode):
             products = match.candidates(mode)
             scores = match.scores(mode, products)
             if settings.cutoff is not False:
@@ -113,29 +120,48 @@ class Index:
             yield list(map(Hit, *rows, scores[best].tolist()))
 
     def match(
-        self, queries: Sequence[str], depth: int = MIN_DEPTH, semantic: bool = True
+        self, queries: Sequence[str], depth: int = MIN_DEPTH, mode: str = "hybrid"
     ) -> Iterator[Match]:
         for at in range(0, len(queries), _QUERIES_AT_ONCE):
             texts = self.encoder.normalize(text_array(list(queries[at : at + _QUERIES_AT_ONCE])))
-            words = self.lexical.query_words(texts)
-            if semantic:
+            words = analyze(texts).by_text()
+            vectors = np.zeros((len(texts), self.vectors.shape[1]), np.float32)
+            if mode != "lexical":
                 vectors = self.encoder.embed(texts, Tower.QUERY)
-                respelt = respell(words, self.lexical, self.encoder)
-            else:
-                vectors, respelt = np.zeros((len(texts), self.vectors.shape[1]), np.float32), words
-            # A text without tokens has a zero vector, which is near to nothing.
-            found = iter(nearest(vectors[vectors.any(axis=1)], self.vectors, depth))
+            literal = self._readings(words, vectors, depth)
+            respelt, word_vectors = {}, {}
+            if mode == "hybrid":
+                respelt = self._respelt(literal, depth)
+                distinct = sorted({w for each in (*literal, *respelt.values()) for w in each.words})
+                word_vectors = dict(zip(distinct, embed_words(distinct, self.encoder), strict=True))
             for row, text in enumerate(texts.to_pylist()):
-                neighbors = next(found) if vectors[row].any() else np.zeros(0, np.int64)
-                neighbors = neighbors[self._has_vector[neighbors]]
-                yield Match(self, text, words[row], respelt[row], vectors[row], neighbors, depth)
+                readings = literal[row], respelt.get(row, literal[row])
+                yield Match(self, text, *readings, word_vectors, depth)
+
+    def _readings(self, words: list[list[str]], vectors: np.ndarray, depth: int) -> list[Reading]:
+        # A text without tokens has a zero vector, which is near to nothing.
+        found = iter(nearest(vectors[vectors.any(axis=1)], self.vectors, depth))
+        neighbors = [next(found) if vector.any() else np.zeros(0, np.int64) for vector in vectors]
+        neighbors = [rows[self.vectors[rows, 0] != 0] for rows in neighbors]
+        return list(map(Reading, words, vectors, neighbors))
+
+    def _respelt(self, literal: list[Reading], depth: int) -> dict[int, Reading]:
+        """The queries that respelling changes. Each vector lies between the two spellings'."""
+        words = respell([reading.words for reading in literal], self.lexical, self.encoder)
+        changed = {row: new for row, new in enumerate(words) if new != literal[row].words}
+        if not changed:
+            return {}
+        vectors = self.encoder.embed(pa.array(map(" ".join, changed.values())), Tower.QUERY)
+        vectors = vectors + [literal[row].vector for row in changed]
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+        return dict(zip(changed, self._readings([*changed.values()], vectors, depth), strict=True))
 
     def order(self, products: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Best first, and equal scores by descending id, which is how trec_eval reads a run."""
         order = np.argsort(-scores, kind="stable")
         if (np.diff(scores[order]) == 0).any():
             ids = self.products["product_id"].take(products).to_pylist()
-            order = np.lexsort((list(map(trec_id, ids)), scores))[::-1]
+            order = np.lexsort((np.array(list(map(trec_id, ids))), scores))[::-1]
         return order
 
     @functools.cached_property
@@ -143,5 +169,6 @@ class Index:
         return behavior.sales(self.behavior, len(self.products))
 
     @functools.cached_property
-    def _has_vector(self) -> np.ndarray:
-        return self.vectors[:, :8].any(axis=1)
+    def best_sellers(self) -> np.ndarray:
+        best = top_rows(self.sales, _BEST_SELLERS)
+        return best[self.sales[best] > 0]

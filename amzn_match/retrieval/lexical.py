@@ -5,6 +5,7 @@ import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +13,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import scipy.sparse as sp
 import Stemmer
-from rapidfuzz import distance, process
 
 from amzn_match.errors import UserError
 
 K1, B = 1.2, 0.75
 _IDEOGRAPH = r"^[\p{Han}\p{Hiragana}]$"
 _WEIGHTS_FILE, _WORDS_FILE = "bm25.npz", "words.parquet"
-_MIN_LETTERS_TO_CORRECT, _MIN_LETTERS_FOR_TWO_EDITS = 4, 6
-_SPELLINGS = 5
 
 
 def stem(words: Sequence[str], language: str) -> list[str]:
@@ -33,11 +31,22 @@ def stem(words: Sequence[str], language: str) -> list[str]:
         raise UserError(f"--language={language} is unknown. Choose none, {known}.") from None
 
 
-def analyze(normalized: pa.Array) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """The distinct words of texts, and each occurrence's text and word, in the texts' order.
+class Analysis(NamedTuple):
+    words: list[str]
+    """Distinct."""
+    text: np.ndarray
+    """For each occurrence of a word, in order, the text that it is in."""
+    word: np.ndarray
+    text_count: int
 
-    Neighbouring Chinese or Japanese characters also count as a word, as in Lucene's CJK analyser.
-    """
+    def by_text(self) -> list[list[str]]:
+        occurrences = (self.words[word] for word in self.word)
+        counts = np.bincount(self.text, minlength=self.text_count)
+        return [list(itertools.islice(occurrences, count)) for count in counts]
+
+
+def analyze(normalized: pa.Array) -> Analysis:
+    """Neighbouring Chinese or Japanese characters also make a word, as in Lucene's CJK analyser."""
     split = pc.split_pattern(normalized, " ")
     texts, words = pc.list_parent_indices(split).to_numpy(), split.flatten()
     encoded = words.dictionary_encode()
@@ -55,7 +64,9 @@ def analyze(normalized: pa.Array) -> tuple[list[str], np.ndarray, np.ndarray]:
         )
     indices = encoded.indices.to_numpy()
     is_word = pc.binary_length(encoded.dictionary).to_numpy()[indices] > 0
-    return encoded.dictionary.to_pylist(), texts[is_word], indices[is_word]
+    return Analysis(
+        encoded.dictionary.to_pylist(), texts[is_word], indices[is_word], len(normalized)
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,16 +78,16 @@ class LexicalIndex:
     language: str
 
     @classmethod
-    def build(cls, normalized: pa.Array, language: str) -> "LexicalIndex":
-        words, products, indices = analyze(normalized)
+    def build(cls, catalog: Analysis, language: str) -> "LexicalIndex":
+        words, products, indices, size = catalog
         stems = pa.array(stem(words, language), pa.string()).dictionary_encode()
         terms = stems.indices.to_numpy()
         counts = sp.csr_array(
             (np.ones(len(indices), np.float32), (terms[indices], products.astype(np.int32))),
-            shape=(len(stems.dictionary), len(normalized)),
+            shape=(len(stems.dictionary), size),
         )
         frequency, lengths = np.diff(counts.indptr), counts.sum(axis=0)
-        rarity = np.log1p((len(normalized) - frequency + 0.5) / (frequency + 0.5))
+        rarity = np.log1p((size - frequency + 0.5) / (frequency + 0.5))
         damping = K1 * (1 - B + B * lengths / max(lengths.mean(), 1e-9))
         counts.data /= counts.data + damping[counts.indices]
         counts.data *= np.repeat(rarity, frequency)
@@ -92,18 +103,19 @@ class LexicalIndex:
         words = pq.ParquetFile(folder / _WORDS_FILE).read()
         return cls(sp.load_npz(folder / _WEIGHTS_FILE), words, language)
 
-    def query_words(self, normalized: pa.Array) -> list[list[str]]:
-        words, texts, indices = analyze(normalized)
-        occurrences = (words[index] for index in indices)
-        counts = np.bincount(texts, minlength=len(normalized))
-        return [list(itertools.islice(occurrences, count)) for count in counts]
-
     def terms(self, words: Sequence[str]) -> list[int | None]:
         """Each word's term, or None if no product has it."""
         return [self._term_of_stem.get(stemmed) for stemmed in stem(words, self.language)]
 
-    def products_with(self, term: int) -> np.ndarray:
+    def _products_with(self, term: int) -> np.ndarray:
         return self.weights.indices[self.weights.indptr[term] : self.weights.indptr[term + 1]]
+
+    def products_with_all(self, words: Sequence[str]) -> np.ndarray:
+        first, *others = self.terms(words)
+        products = np.zeros(0, np.int32) if first is None else self._products_with(first)
+        for term in others:
+            products = products[self.contains(term, products)]
+        return products
 
     def scores(self, terms: Iterable[int | None]) -> np.ndarray:
         """Every product's BM25 score."""
@@ -115,25 +127,11 @@ class LexicalIndex:
         return scores
 
     def contains(self, term: int | None, products: np.ndarray) -> np.ndarray:
-        having = self.products_with(term) if term is not None else ()
-        if not len(having):
+        if term is None:
             return np.zeros(len(products), bool)
+        having = self._products_with(term)
         places = np.searchsorted(having, products.astype(having.dtype))
         return having[places.clip(max=len(having) - 1)] == products
-
-    def similar_spellings(self, word: str) -> list[str]:
-        """Catalogue words within one or two edits: the nearest first, and then the most common."""
-        if len(word) < _MIN_LETTERS_TO_CORRECT or not word.isalpha():
-            return []
-        edits = 1 + (len(word) >= _MIN_LETTERS_FOR_TWO_EDITS)
-        matches = process.extract(
-            word,
-            self._spellings,
-            scorer=distance.OSA.distance,
-            score_cutoff=edits,
-            limit=_SPELLINGS,
-        )
-        return [spelling for spelling, _, _ in matches]
 
     @functools.cached_property
     def _term_of_stem(self) -> dict[str, int]:
@@ -142,5 +140,6 @@ class LexicalIndex:
         )
 
     @functools.cached_property
-    def _spellings(self) -> list[str]:
+    def spellings(self) -> list[str]:
+        """The words that are all letters, the most common first."""
         return list(self.words["word"].filter(pc.utf8_is_alpha(self.words["word"])).to_pylist())

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,14 @@ from amzn_match.retrieval.ranker import DEFAULT_WEIGHTS, Evidence
 if TYPE_CHECKING:
     from amzn_match.retrieval.index import Index
 
-_CONSENSUS_PRODUCTS = 10
+_CONSENSUS_PRODUCTS = 5
 _CONSENSUS_LEXICAL_WEIGHT = 0.3
+
+
+class Reading(NamedTuple):
+    words: list[str]
+    vector: np.ndarray
+    neighbors: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,16 +30,16 @@ class Match:
     index: "Index"
     text: str
     """The query, normalised."""
-    words: list[str]
-    respelt_words: list[str]
-    vector: np.ndarray
-    neighbors: np.ndarray
+    literal: Reading
+    respelt: Reading
+    """For hybrid search. It is `literal` itself unless a word was replaced."""
+    word_vectors: dict[str, np.ndarray]
     depth: int
     """How many candidates each source gives."""
 
     def candidates(self, mode: str) -> np.ndarray:
         if mode == "semantic":
-            return self.neighbors
+            return self.literal.neighbors
         if mode == "lexical":
             return _best_matches(self._bm25, self.depth)
         return self._all_candidates
@@ -41,7 +47,7 @@ class Match:
     def scores(self, mode: str, products: np.ndarray) -> np.ndarray:
         """The cosine, BM25, or the ranker's chance plus 1 for an exact part number."""
         if mode == "semantic":
-            return self.index.vectors[products] @ self.vector
+            return self.index.vectors[products] @ self.literal.vector
         if mode == "lexical":
             return self._bm25[products]
         if not len(products):
@@ -55,7 +61,8 @@ class Match:
             return np.ones(len(products), bool)
         has_known_word = any(term is not None for term in self.terms)
         cutoff = self.index.calibration.cutoff.score_for(precision, has_known_word)
-        passes = self.scores("semantic", products) >= cutoff
+        vector = (self.literal if mode == "semantic" or not has_known_word else self.respelt).vector
+        passes = self.index.vectors[products] @ vector >= cutoff
         if mode == "hybrid" and len(products):
             passes |= self._has_terms(self.terms, products).all(axis=0)
             passes |= np.isin(products, np.append(self.history["product"], self._part_numbers))
@@ -64,11 +71,13 @@ class Match:
     def evidence(self, products: np.ndarray) -> Evidence:
         vectors = self.index.vectors[products]
         has_terms = self._has_terms(self._respelt_terms, products)
-        numbers = [word[0].isdigit() for word in self.respelt_words]
+        words = np.array([self.word_vectors[word] for word in self.respelt.words], np.float32)
+        closeness = self.index.word_vectors.closeness(words.reshape(-1, vectors.shape[1]), products)
+        numbers = [word[0].isdigit() for word in self.respelt.words]
         features = {
-            "semantic": vectors @ self.vector,
+            "semantic": vectors @ self.respelt.vector,
             "lexical": self._relative_bm25[products],
-            "coverage": has_terms.sum(axis=0) / max(len(has_terms), 1),
+            "coverage": np.maximum(has_terms, closeness).sum(axis=0) / max(len(has_terms), 1),
             "numbers": has_terms[numbers].sum(axis=0) / max(sum(numbers), 1),
             "consensus": vectors @ self._consensus,
             "popularity": np.log1p(self.index.sales[products]),
@@ -88,11 +97,11 @@ class Match:
 
     @functools.cached_property
     def terms(self) -> list[int | None]:
-        return self.index.lexical.terms(self.words)
+        return self.index.lexical.terms(self.literal.words)
 
     @functools.cached_property
     def _respelt_terms(self) -> list[int | None]:
-        return self.index.lexical.terms(self.respelt_words)
+        return self.index.lexical.terms(self.respelt.words)
 
     @functools.cached_property
     def _bm25(self) -> np.ndarray:
@@ -110,15 +119,21 @@ class Match:
 
     @functools.cached_property
     def _text_candidates(self) -> np.ndarray:
-        return np.union1d(self.neighbors, _best_matches(self._relative_bm25, self.depth))
+        return np.union1d(self.respelt.neighbors, _best_matches(self._relative_bm25, self.depth))
 
     @functools.cached_property
     def _all_candidates(self) -> np.ndarray:
-        if not self.words:
-            return self.neighbors
+        if not self.literal.words:
+            return self.respelt.neighbors
         strength = self.history["positive"] + self.history["clicked"] / 10
         chosen_before = self.history["product"][top_rows(strength, self.depth)]
-        return np.unique(np.concatenate([self._text_candidates, chosen_before, self._part_numbers]))
+        sources = [
+            self._text_candidates,
+            chosen_before,
+            self._part_numbers,
+            self.index.best_sellers,
+        ]
+        return np.unique(np.concatenate(sources))
 
     @functools.cached_property
     def _consensus(self) -> np.ndarray:
@@ -126,7 +141,7 @@ class Match:
         vectors = self.index.vectors[self._text_candidates]
         lexical = self._relative_bm25[self._text_candidates]
         best = top_rows(
-            vectors @ self.vector + _CONSENSUS_LEXICAL_WEIGHT * lexical, _CONSENSUS_PRODUCTS
+            vectors @ self.respelt.vector + _CONSENSUS_LEXICAL_WEIGHT * lexical, _CONSENSUS_PRODUCTS
         )
         return vectors[best].sum(axis=0) / max(len(best), 1)
 

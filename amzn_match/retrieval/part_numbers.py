@@ -1,7 +1,6 @@
 """Finds the products whose part number or id a query spells out, whatever its punctuation."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +15,7 @@ _MIN_CHARACTERS = 4
 # A code that more products share, such as "xbox 360", names a kind of product and not a part.
 _MAX_PRODUCTS = 20
 _MAX_WORDS = 8
-# Among other words, "1000 w" and "12 x 24" are sizes. A part number starts with a letter or is long.
+# Among other words, "1000 w" and "12 x 24" are sizes. A part number is long or starts with letters.
 _UNMISTAKABLE = re.compile(r"[^\W\d]+\d{3}.*|[^\W\d]+\d+[^\W\d]+\d.*|\d{6}.*")
 _CODE = r"[0-9０-９]"
 
@@ -45,25 +44,17 @@ def index_part_numbers(catalog: pa.Table, encoder: Encoder) -> Lookup:
 def find_part_numbers(query: str, codes: Lookup, lexical: LexicalIndex) -> np.ndarray:
     """The products of the longest part number in a normalised query."""
     words = query.split()
-    if any(map(str.isdigit, query)):
-        for width in range(min(len(words), _MAX_WORDS), 0, -1):
-            for start in range(len(words) - width + 1):
-                code = "".join(words[start : start + width])
-                whole_query = width == len(words)
-                if len(code) >= _MIN_CHARACTERS and (whole_query or _UNMISTAKABLE.fullmatch(code)):
-                    products = codes.find(code)["product"]
-                    if len(products) and _is_specific(products, words[start:][:width], lexical):
-                        return products
+    for width in range(min(len(words), _MAX_WORDS), 0, -1):
+        for start in range(len(words) - width + 1):
+            piece = words[start : start + width]
+            code = "".join(piece)
+            if len(code) >= _MIN_CHARACTERS and (piece == words or _UNMISTAKABLE.fullmatch(code)):
+                products = codes.find(code)["product"]
+                sharing = len(lexical.products_with_all(piece)) if len(products) else 0
+                if 0 < max(len(products), sharing) <= _MAX_PRODUCTS:
+                    return products
     return np.zeros(0, np.int32)
 
 
 def _compact(normalized: str) -> str:
     return normalized.replace(" ", "")
-
-
-def _is_specific(products: np.ndarray, words: Sequence[str], lexical: LexicalIndex) -> bool:
-    first, *others = lexical.terms(words)
-    sharing = lexical.products_with(first) if first is not None else products
-    for term in others:
-        sharing = sharing[lexical.contains(term, sharing)]
-    return max(len(products), len(sharing)) <= _MAX_PRODUCTS

@@ -16,15 +16,15 @@ import scipy.special
 
 # Where there is little to fit on, the weights stay near these.
 DEFAULT_WEIGHTS = {
-    "semantic": 9.0,
+    "semantic": 6.0,
     "lexical": 1.0,
-    "coverage": 3.5,
+    "coverage": 6.0,
     "numbers": 1.0,
     "consensus": 2.0,
     "popularity": 0.2,
 }
 # How far, in each weight's own units, the data of a few queries may move it.
-_WEIGHT_SPREAD = np.array([2.0, 1.0, 1.0, 0.5, 1.0, 0.2])
+_WEIGHT_SPREAD = np.array([2.0, 1.0, 2.0, 0.5, 1.0, 0.2])
 _LOG_WORTH_SPREAD = 0.5
 _TINY = 1e-30
 

@@ -2,27 +2,63 @@
 
 import itertools
 
+import numpy as np
 import pyarrow as pa
+from rapidfuzz import distance, process
 
 from amzn_match.retrieval.encoder import Encoder
 from amzn_match.retrieval.lexical import LexicalIndex
 from amzn_match.schema import Tower
 
-_MIN_COSINE = 0.3
+_MIN_LETTERS, _MIN_LETTERS_FOR_TWO_EDITS, _MAX_LETTERS = 4, 6, 30
+_MIN_LETTERS_OF_A_HALF = 3
+_MAX_OPTIONS = 10
+_MIN_COSINE = 0.2
+_COSINE_WEIGHT, _EDIT_COST = 4, 2
 
 
 def respell(queries: list[list[str]], lexical: LexicalIndex, encoder: Encoder) -> list[list[str]]:
-    """The model picks among the near spellings, which keeps `sneakers` from becoming `speakers`."""
+    """Prefers a spelling that is near, that the model finds similar, and that fits the other words.
+
+    The model's say keeps a synonym that it has learned, `sneakers`, from becoming `speakers`.
+    """
     words = list(dict.fromkeys(itertools.chain.from_iterable(queries)))
     unknown = [word for word, term in zip(words, lexical.terms(words), strict=True) if term is None]
-    options = {word: near for word in unknown if (near := lexical.similar_spellings(word))}
+    options = {word: near for word in unknown if (near := _options(word, lexical))}
     if not options:
         return queries
     texts = list(dict.fromkeys(itertools.chain(options, *options.values())))
     vectors = dict(zip(texts, encoder.embed(pa.array(texts), Tower.QUERY), strict=True))
-    corrections = {}
-    for word, spellings in options.items():
-        cosine, spelling = max((vectors[word] @ vectors[near], near) for near in spellings)
-        if cosine >= _MIN_COSINE:
-            corrections[word] = spelling
-    return [[corrections.get(word, word) for word in query] for query in queries]
+
+    def best(word: str, context: np.ndarray) -> str:
+        scored = [(-np.inf, word)]
+        for option, edits in options[word].items():
+            if (cosine := vectors[word] @ vectors[option]) >= _MIN_COSINE:
+                fit = np.logaddexp.reduce(context[lexical.products_with_all(option.split())])
+                scored.append((fit + _COSINE_WEIGHT * cosine - _EDIT_COST * edits, option))
+        return max(scored)[1]
+
+    def respelt(query: list[str]) -> list[str]:
+        if options.keys().isdisjoint(query):
+            return query
+        context = lexical.scores(lexical.terms(query))
+        return " ".join(best(word, context) if word in options else word for word in query).split()
+
+    return list(map(respelt, queries))
+
+
+def _options(word: str, lexical: LexicalIndex) -> dict[str, int]:
+    """Catalogue words within one or two edits, and splits into two words, with their edits."""
+    if not (_MIN_LETTERS <= len(word) <= _MAX_LETTERS and word.isalpha()):
+        return {}
+    near = process.extract(
+        word,
+        lexical.spellings,
+        scorer=distance.OSA.distance,
+        score_cutoff=1 + (len(word) >= _MIN_LETTERS_FOR_TWO_EDITS),
+        limit=_MAX_OPTIONS,
+    )
+    cuts = range(_MIN_LETTERS_OF_A_HALF, len(word) - _MIN_LETTERS_OF_A_HALF + 1)
+    halves = ([word[:cut], word[cut:]] for cut in cuts)
+    splits = {" ".join(pair): 1 for pair in halves if len(lexical.products_with_all(pair))}
+    return splits | {spelling: int(edits) for spelling, edits, _ in near}

@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 
 def export(model_dir: artifacts.PathLike, export_dir: artifacts.PathLike) -> Path:
-    """Adds the next version to `export_dir`, unless its latest is this model. Returns its folder."""
+    """Adds a version to `export_dir`, unless its latest is this model. Returns its folder."""
     manifest = artifacts.read_manifest(model_dir, "model")
     artifacts.refuse_other_manifest(Path(export_dir), kind=None)
     with artifacts.locked(Path(export_dir)):

@@ -17,13 +17,14 @@ from amzn_match.retrieval.lexical import stem
 from amzn_match.training import validation
 from amzn_match.training.data import TrainingData
 from amzn_match.training.loop import Loop
-from amzn_match.training.placement import make_strategy
+from amzn_match.training.placement import explaining_lost_workers, make_strategy
 from amzn_match.training.progress import Progress, list_checkpoints
 from amzn_match.training.recipe import Recipe
 
 _log = logging.getLogger(__name__)
 
 
+@explaining_lost_workers()
 def train(
     data_dir: artifacts.PathLike,
     model_dir: artifacts.PathLike,

@@ -59,7 +59,7 @@ class RecordWindows:
     """The TFRecords in equal windows, each an even sample of all the files."""
 
     def __init__(self, data: TrainingData, with_random: bool) -> None:
-        self._data, self._with_random = data, with_random
+        self._data, self._tokenizer, self._with_random = data, data.tokenizer, with_random
         self._files = [str(path) for path in data.files(RECORD_FILES)]
         records = sum(data.pair_counts.values())
         size = sum(Path(path).stat().st_size for path in self._files)
@@ -109,7 +109,5 @@ class RecordWindows:
         if not self._with_random:
             kept = tf.where(pairs["label"] != Label.RANDOM.value)[:, 0]
             pairs = {name: tf.gather(values, kept) for name, values in pairs.items()}
-        tokenized = tokenize_pairs(
-            self._data.tokenizer, pairs["query"], pairs["product"], normalize
-        )
+        tokenized = tokenize_pairs(self._tokenizer, pairs["query"], pairs["product"], normalize)
         return tokenized, pairs["label"], pairs["weight"], pairs["early_weight"]

@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
+from collections.abc import Iterator
 
 import pyarrow as pa
 import tensorflow as tf
@@ -55,7 +57,13 @@ def make_strategy(settings: RunSettings) -> tf.distribute.Strategy:
         devices = _logical_cpus(settings.embedding_shards or pa.cpu_count())
     if len(devices) == 1:
         return tf.distribute.OneDeviceStrategy(devices[0])
-    return tf.distribute.MirroredStrategy(devices)
+    return _mirrored_strategy(tuple(devices))
+
+
+@functools.cache
+def _mirrored_strategy(devices: tuple[str, ...]) -> tf.distribute.Strategy:
+    """One for the process, since a second would reuse the first one's collective keys."""
+    return tf.distribute.MirroredStrategy(list(devices))
 
 
 def reserve_devices(settings: RunSettings) -> None:
@@ -78,7 +86,7 @@ def place(strategy: tf.distribute.Strategy, settings: RunSettings, dimension: in
             f"--embedding_dim ({dimension})."
         )
     columns = split_columns(dimension, count)
-    first = getattr(strategy.extended, "_id_in_cluster", 0) * len(devices)
+    first = _worker_number(strategy) * len(devices)
     shards = {}
     for replica, device in enumerate(devices, first):
         owner = replica % owners
@@ -87,6 +95,29 @@ def place(strategy: tf.distribute.Strategy, settings: RunSettings, dimension: in
     return Placement(
         strategy, shards, splits_batch, first // len(devices), replicas // len(devices)
     )
+
+
+def _worker_number(strategy: tf.distribute.Strategy) -> int:
+    resolver = strategy.cluster_resolver
+    if resolver is None or resolver.task_type != "worker":
+        return 0
+    return int(resolver.task_id) + ("chief" in resolver.cluster_spec().jobs)
+
+
+@contextlib.contextmanager
+def explaining_lost_workers() -> Iterator[None]:
+    errors = tf.errors
+    try:
+        yield
+    except (
+        errors.AbortedError,
+        errors.CancelledError,
+        errors.DeadlineExceededError,
+        errors.UnavailableError,
+    ):
+        raise UserError(
+            "Lost contact with another worker. Start all of them again, and they will resume."
+        ) from None
 
 
 def _cluster_size() -> int:

@@ -72,7 +72,7 @@ class Trainer:
 
     def train(self, pairs: Iterable[Pairs], first_step: int) -> Generator[float, None, None]:
         """Takes a step for each of `pairs`, and yields its loss."""
-        for step, batches in enumerate(_prefetched(map(self._lay_out, pairs)), first_step + 1):
+        for step, batches in enumerate(_prefetched(map(self.lay_out, pairs)), first_step + 1):
             yield float(self._step(batches, float(step)))
 
     def gradients(self, replica: Replica, batch: Batch) -> Gradients:
@@ -114,7 +114,7 @@ class Trainer:
             for model in models:
                 model.refresh_statistics(batches)
 
-    def _lay_out(self, pairs: Pairs) -> list[Batch]:
+    def lay_out(self, pairs: Pairs) -> list[Batch]:
         if not self.placement.splits_batch:
             return [pairs.as_batch()]
         own = np.arange(self._share)
@@ -162,7 +162,7 @@ def _averaged_over_replicas(gradients: Gradients) -> Gradients:
 
 
 def _prefetched(batches: Iterator[list[Batch]]) -> Iterator[list[Batch]]:
-    """Lays out the next batch during the step. Unlike a tf.data generator, errors pass as raised."""
+    """Lays out the next batch during the step. A tf.data generator would bury its errors."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, batches, None)
         while (batch := coming.result()) is not None:

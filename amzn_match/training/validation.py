@@ -65,7 +65,7 @@ def mean_log_rank(data: TrainingData, encoder: Encoder, judged: Judged) -> float
 def calibrate(
     data: TrainingData, encoder: Encoder, judged: Judged | None, language: str
 ) -> Calibration:
-    """Without validation queries the ranker keeps its defaults, and made-up ones set the cut-off."""
+    """With no validation queries the ranker keeps its defaults, and made-up ones set the cut."""
     rng = np.random.default_rng(0)
     if judged is None:
         vectors = encoder.embed(data.catalog["words"], Tower.PRODUCT)

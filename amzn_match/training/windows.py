@@ -58,7 +58,9 @@ class Pairs:
             _matrix(tokens.words.values, tokens.words.row_splits, word_rows.shape[0]),
             word_rows,
             _matrix(tokens.span_rows.values, tokens.span_rows.row_splits, table_rows),
-            *(tokenized[name].numpy().astype(np.int32) for name in ("keys", "query", "product")),
+            tokenized["keys"].numpy().astype(np.int32),
+            tokenized["query"].numpy(),
+            tokenized["product"].numpy(),
             labels.astype(np.int32),
             weights.astype(np.float32),
         )
@@ -72,7 +74,8 @@ class Pairs:
             self.word_rows[used_words],
             self.span_rows[texts],
             self.keys[texts],
-            *np.split(np.arange(len(texts)), 2),
+            np.arange(len(pairs)),
+            np.arange(len(pairs), len(texts)),
             self.labels[pairs],
             self.weights[pairs],
         )

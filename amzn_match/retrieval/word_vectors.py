@@ -1,0 +1,64 @@
+"""Matches a query word by word, which one pooled vector cannot: it blurs which word is missing."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from amzn_match.retrieval.encoder import Encoder
+from amzn_match.retrieval.lexical import Analysis
+from amzn_match.schema import Tower
+
+_VECTORS_FILE, _PRODUCT_WORDS_FILE = "word_vectors.npy", "product_words.npz"
+_MAX_WORDS_OF_A_PRODUCT = 64
+# Forms, typos and synonyms of one word come about this close, and count as the word itself.
+_SAME_WORD_COSINE = 0.5
+
+
+def embed_words(words: Sequence[str], encoder: Encoder) -> np.ndarray:
+    return encoder.embed(encoder.normalize(pa.array(words, pa.string())), Tower.QUERY)
+
+
+@dataclasses.dataclass(frozen=True)
+class WordVectors:
+    vectors: np.ndarray
+    product_words: sp.csr_array
+
+    @classmethod
+    def build(cls, catalog: Analysis, encoder: Encoder) -> "WordVectors":
+        place = np.arange(len(catalog.text)) - np.searchsorted(catalog.text, catalog.text)
+        early = place < _MAX_WORDS_OF_A_PRODUCT
+        used, words = np.unique(catalog.word[early], return_inverse=True)
+        product_words = sp.csr_array(
+            (
+                np.ones(len(words), bool),
+                (catalog.text[early].astype(np.int32), words.astype(np.int32)),
+            ),
+            shape=(catalog.text_count, len(used)),
+        )
+        vectors = embed_words([catalog.words[word] for word in used], encoder)
+        return cls(vectors.astype(np.float16), product_words)
+
+    def save(self, folder: Path) -> None:
+        np.save(folder / _VECTORS_FILE, self.vectors)
+        sp.save_npz(folder / _PRODUCT_WORDS_FILE, self.product_words, compressed=False)
+
+    @classmethod
+    def load(cls, folder: Path) -> "WordVectors":
+        vectors = np.asarray(np.load(folder / _VECTORS_FILE, mmap_mode="r"))
+        return cls(vectors, sp.load_npz(folder / _PRODUCT_WORDS_FILE))
+
+    def closeness(self, query_words: np.ndarray, products: np.ndarray) -> np.ndarray:
+        """Query words by products: from 0 to 1, how near the product's nearest word comes."""
+        rows = self.product_words[products]
+        words, places = np.unique(rows.indices, return_inverse=True)
+        cosines = query_words @ self.vectors[words].astype(np.float32).T
+        has_words = np.diff(rows.indptr) > 0
+        nearest = np.zeros((len(query_words), len(products)), np.float32)
+        nearest[:, has_words] = np.maximum.reduceat(
+            cosines[:, places], rows.indptr[:-1][has_words], 1
+        )
+        return (nearest / _SAME_WORD_COSINE).clip(0, 1)

@@ -1,0 +1,88 @@
+import json
+import socket
+import time
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+SETTINGS = {"embedding_dim": 32, "batch_size": 64, "steps": 400, "checkpoint_steps": 40}
+
+
+def table(model_dir):
+    checkpoint = json.loads((model_dir / "manifest.json").read_text())["facts"]["checkpoint"]
+    return tf.train.load_variable(str(model_dir / checkpoint / "variables"), "table")
+
+
+def wait_for_a_checkpoint(model_dir, process):
+    while not list(model_dir.glob("checkpoints/*[0-9a-f]/manifest.json")):
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.02)
+
+
+@pytest.fixture(scope="module")
+def uninterrupted(run, small_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("uninterrupted")
+    result = run("train", data_dir=small_data, model_dir=folder, embedding_shards=2, **SETTINGS)
+    assert result.returncode == 0, result.stderr
+    return table(folder)
+
+
+def test_after_a_kill_the_same_command_gives_the_same_model(
+    start, run, small_data, uninterrupted, tmp_path
+):
+    flags = {"data_dir": small_data, "model_dir": tmp_path, "embedding_shards": 2, **SETTINGS}
+    process = start("train", **flags)
+    wait_for_a_checkpoint(tmp_path, process)
+    process.kill()
+    process.communicate()
+    assert (
+        "not a finished model"
+        in run("export", model_dir=tmp_path, export_dir=tmp_path / "e").stderr
+    )
+    assert "Resuming from step" in run("train", **flags).stdout
+    np.testing.assert_array_equal(table(tmp_path), uninterrupted)
+
+
+@pytest.fixture
+def start_workers(start):
+    processes = []
+
+    def start_two(**flags):
+        with (
+            socket.create_server(("127.0.0.1", 0)) as a,
+            socket.create_server(("127.0.0.1", 0)) as b,
+        ):
+            cluster = {"worker": [f"127.0.0.1:{s.getsockname()[1]}" for s in (a, b)]}
+        for index in range(2):
+            config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
+            processes.append(start("train", env={"TF_CONFIG": config}, **flags))
+        return processes[-2:]
+
+    yield start_two
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+def test_two_workers_survive_the_death_of_one(start_workers, small_data, uninterrupted, tmp_path):
+    flags = {
+        "data_dir": small_data,
+        "model_dir": tmp_path,
+        "strategy": "model_parallel",
+        **SETTINGS,
+    }
+    chief, other = start_workers(**flags)
+    wait_for_a_checkpoint(tmp_path, chief)
+    other.kill()
+    error = chief.communicate(timeout=120)[1]
+    assert chief.returncode != 0
+    assert "Lost contact with another worker" in error
+    assert "Traceback" not in error
+
+    workers = start_workers(**flags)
+    outputs = [worker.communicate(timeout=200) for worker in workers]
+    assert [worker.returncode for worker in workers] == [0, 0], outputs
+    assert all("Resuming from step" in out for out, _ in outputs)
+    ours, expected = (rows.ravel() for rows in (table(tmp_path), uninterrupted))
+    assert np.corrcoef(ours, expected)[0, 1] > 0.999

@@ -1,0 +1,100 @@
+import os
+
+from amzn_match.runtime import configure_tensorflow
+
+configure_tensorflow()
+
+import csv  # noqa: E402
+import subprocess  # noqa: E402
+import sys  # noqa: E402
+from pathlib import Path  # noqa: E402
+
+import hypothesis  # noqa: E402
+import pytest  # noqa: E402
+
+from amzn_match.config import RunSettings  # noqa: E402
+from amzn_match.shop.simulation import write_shop  # noqa: E402
+from amzn_match.training.placement import make_strategy  # noqa: E402
+
+ROOT = Path(__file__).parent.parent
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None
+)
+hypothesis.settings.load_profile("seeded")
+# Devices can be added only before TensorFlow's first op.
+make_strategy(RunSettings("model_parallel", embedding_shards=3))
+
+
+def command_line(name, *flags, **named):
+    named_flags = [f"--{key}={value}" for key, value in named.items()]
+    return [sys.executable, "-m", f"amzn_match.{name}", *map(str, flags), *named_flags]
+
+
+@pytest.fixture(scope="session")
+def start():
+    """Starts a command in a new process, as a user would."""
+
+    def start_command(name, *flags, env=(), **named):
+        return subprocess.Popen(
+            command_line(name, *flags, **named),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            env={**os.environ, "PYTHONPATH": str(ROOT), **dict(env)},
+        )
+
+    return start_command
+
+
+@pytest.fixture(scope="session")
+def run(start):
+    def run_command(name, *flags, **named):
+        process = start(name, *flags, **named)
+        out, err = process.communicate(timeout=300)
+        return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+    return run_command
+
+
+@pytest.fixture
+def write_csv(tmp_path):
+    def write(name, *rows):
+        with open(tmp_path / name, "w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows(rows)
+        return str(tmp_path / name)
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory, run):
+    """The demo's folder and output: one default `fit` that many tests look at."""
+    folder = tmp_path_factory.mktemp("demo")
+    result = run("demo", output_dir=folder)
+    assert result.returncode == 0, result.stderr
+    return folder, result
+
+
+@pytest.fixture(scope="session")
+def demo_index(demo):
+    from amzn_match.retrieval.index import Index
+
+    return Index.load(demo[0] / "index")
+
+
+@pytest.fixture(scope="session")
+def small_shop(tmp_path_factory):
+    return write_shop(tmp_path_factory.mktemp("shop"), searches=1500, products_per_kind=8)
+
+
+@pytest.fixture(scope="session")
+def small_data(tmp_path_factory, small_shop):
+    """A data folder with every kind of token."""
+    from amzn_match.config import TokenSettings
+    from amzn_match.stages.preprocess import preprocess
+
+    folder = tmp_path_factory.mktemp("small") / "data"
+    tokens = TokenSettings(ngrams=300, crossing_trigrams=True, oov_bins=500)
+    preprocess([small_shop[0]], small_shop[1], folder, tokens=tokens)
+    return folder

@@ -1,0 +1,165 @@
+import datetime
+import gzip
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from amzn_match.config import InputSettings
+from amzn_match.errors import UserError
+from amzn_match.readers import delimited
+from amzn_match.readers.audit import MALFORMED_ROW, Audit
+from amzn_match.readers.files import expand
+from amzn_match.readers.logs import UNKNOWN_EVENT, UNKNOWN_PRODUCT, read_log
+from amzn_match.schema import Event
+
+IDS = ["00123", "1E5", "NA", "1234567890123456789"]
+CLEAN = (
+    "query,product_id,event\nnull,00123,purchase\n"
+    '"red, tent",1E5,click\ncafé,NA,add_to_cart\n007,1234567890123456789,impression\n'
+)
+ROWS = [
+    {"query": "null", "product_id": "00123", "event": "purchase"},
+    {"query": "red, tent", "product_id": "1E5", "event": "click"},
+    {"query": "café", "product_id": "NA", "event": "add_to_cart"},
+    {"query": "007", "product_id": "1234567890123456789", "event": "impression"},
+]
+EXPECTED = [
+    ("null", 0, Event.PURCHASE),
+    ("red, tent", 1, Event.CLICK),
+    ("café", 2, Event.ADD_TO_CART),
+    ("007", 3, Event.IMPRESSION),
+]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_content(content, name="log.csv", columns=("query", "product", "event"), **settings):
+        path = tmp_path / name
+        if content is not None:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        parts = list(read_log(str(path), pa.array(IDS), InputSettings(**settings)))
+        rows = [tuple(row[c] for c in columns) for table, _ in parts for row in table.to_pylist()]
+        return rows, Audit.merged(audit for _, audit in parts)
+
+    return read_content
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", ";").replace("red;", "red,"),
+        CLEAN.replace(",", "\t").replace("red\t", "red,"),
+        "Search export\n\n" + CLEAN,
+        CLEAN.replace("query,product_id,event", "Query, Product ID ,EVENT"),
+        CLEAN.replace("purchase", " Purchase").replace("add_to_cart", "Add to cart"),
+        CLEAN.replace("purchase\n", "purchase\n\n,,\n  \n"),
+        CLEAN.replace("click\n", "click,,\n"),
+        CLEAN.replace("event\n", "event,count\n"),
+        CLEAN.replace("red, tent", "Red,\n  TENT "),
+        CLEAN.replace("é", "e\u0301").rstrip(),
+    ],
+)
+def test_files_as_people_save_them_read_alike(read, content):
+    assert read(content)[0] == EXPECTED
+
+
+def test_every_format_reads_alike(read, tmp_path):
+    lines = "\n".join(map(json.dumps, ROWS)).replace(f'"{IDS[3]}"', IDS[3]).replace('"1E5"', "1E5")
+    pq.write_table(pa.Table.from_pylist(ROWS), tmp_path / "log.parquet")
+    assert read(lines, "log.jsonl")[0] == EXPECTED
+    assert read(gzip.compress(lines.encode()), "log.JSONL.gz")[0] == EXPECTED
+    assert read(gzip.compress(CLEAN.encode()), "log.csv.gz")[0] == EXPECTED
+    assert read(None, "log.parquet")[0] == EXPECTED
+    assert read(CLEAN.encode("utf-16"), encoding="utf-16")[0] == EXPECTED
+
+
+@pytest.mark.parametrize("block_bytes", [64, 1 << 20])
+def test_the_audit_places_each_dropped_row(read, monkeypatch, block_bytes):
+    monkeypatch.setattr(delimited, "MAX_ROW_BYTES", block_bytes)
+    rows, audit = read(CLEAN + "a,b,c,d\n\n,NA,click\ntent,9,click\nx,y,z,w\ntent,NA,buy\n")
+    assert (audit.rows, audit.used, len(rows)) == (10, 4, 4)
+    places = {reason: [s[1:] for s in samples] for reason, samples in audit.samples.items()}
+    assert places == {
+        MALFORMED_ROW: [(6, ""), (10, "")],
+        "empty row": [(7, "")],
+        "no query": [(8, "")],
+        UNKNOWN_PRODUCT: [(9, "9")],
+        UNKNOWN_EVENT: [(11, "buy")],
+    }
+
+
+def test_counts(read):
+    cells = ["3", "", "2.0", '"1,200"', "0", "-1", "many", "2.5"]
+    content = "query,product_id,event,count\n" + "".join(f"a,NA,click,{c}\n" for c in cells)
+    rows, audit = read(content, columns=["count"])
+    assert rows == [(3,), (1,), (2,), (1200,)]
+    assert audit.dropped.total() == 4
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2024-03-25 12:00:00",
+        "2024-03-25T12:00:00.000Z",
+        "2024-03-25T17:30:00+05:30",
+        "2024-03-25 12:00:00 UTC",
+        "2024/03/25 12:00",
+        "25.03.2024 12:00",
+        "25/03/2024 12:00",
+        "3/25/2024 12:00 PM",
+        "25 March 2024 12:00",
+        "1711368000",
+        "1711368000000",
+        "1711368000000000",
+        "45376.5",
+    ],
+)
+def test_spellings_of_a_time(read, cell):
+    noon = datetime.datetime(2024, 3, 25, 12, tzinfo=datetime.UTC).timestamp() * 1e6
+    content = f"query,product_id,event,timestamp\na,NA,click,{cell}\nb,NA,click,soon\n"
+    rows, audit = read(content, columns=["time"])
+    assert rows == [(noon,)]
+    assert audit.dropped == {"timestamp is not a time": 1}
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        ("", "log.csv", "is empty"),
+        ("term,product_id,event\n", "log.csv", "no query column .*term"),
+        ("query,Query,product_id,event\n", "log.csv", "two query columns"),
+        (CLEAN.encode("cp1252"), "log.csv", "--encoding"),
+        (CLEAN.encode("utf-16"), "log.csv", "--encoding"),
+        (gzip.compress(CLEAN.encode())[:-20], "log.csv.gz", "cannot be read"),
+        (CLEAN, "log.parquet", "cannot be read"),
+        (json.dumps(ROWS), "log.json", "row 1: not JSON Lines"),
+        ("[" * 100_000, "log.jsonl", "row 1: not JSON Lines"),
+        (CLEAN + '"tv,NA,click\na,NA,click\nb,NA,click\n', "log.csv", "row 6: a quote"),
+        (CLEAN + '"tv,NA,click\na,NA,click\nb",NA,click\n', "log.csv", "row 6: a quote"),
+        ("query,product_id,event,count\na,NA,click,1.200\n", "log.csv", "row 2: the point"),
+        ("query,product_id,event,timestamp\na,NA,click,01/02/2024\n", "log.csv", "--date_order"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_bad_files_get_a_remedy(read, content, name, message):
+    with pytest.raises(UserError, match=f"{name}.*{message}"):
+        read(content, name)
+
+
+def test_quotes_can_be_plain_text(read):
+    content = 'query\tproduct_id\tevent\n"tv\tNA\tclick\na\tNA\tclick\n'
+    assert read(content, quoted_cells=False, columns=["query"])[0] == [('"tv',), ("a",)]
+
+
+def test_a_file_named_twice_is_read_once(tmp_path):
+    for name in ("a.csv", "b[1].csv"):
+        (tmp_path / name).touch()
+    assert len(expand([tmp_path / "*.csv", tmp_path / "b[1].csv"])) == 2
+    with pytest.raises(UserError, match="No file matches"):
+        expand([tmp_path / "*.tsv"])

@@ -1,0 +1,77 @@
+import bm25s
+import numpy as np
+import pyarrow as pa
+import pytest
+import scipy.special
+import Stemmer
+from hypothesis import given
+from hypothesis import strategies as st
+
+from amzn_match.retrieval.calibration import Cutoff
+from amzn_match.retrieval.lexical import LexicalIndex, analyze
+from amzn_match.retrieval.neighbors import top_rows
+from amzn_match.retrieval.ranker import DEFAULT_WEIGHTS, Evidence, Ranker
+
+TEXT = st.lists(st.sampled_from(["shoe", "shoes", "running", "run", "1/2", "red"]), min_size=1)
+
+
+@given(st.lists(TEXT, min_size=1, max_size=8), TEXT)
+def test_bm25_equals_bm25s(products, query):
+    stem = Stemmer.Stemmer("english").stemWords
+    reference = bm25s.BM25(k1=1.2, b=0.75, method="lucene")
+    reference.index([stem(words) for words in products], show_progress=False)
+    index = LexicalIndex.build(analyze(pa.array(list(map(" ".join, products)))), "english")
+    scores = index.scores(index.terms(query))
+    np.testing.assert_allclose(scores, reference.get_scores(stem(query)), rtol=1e-5)
+
+
+def test_neighbouring_ideographs_count_as_a_word():
+    index = LexicalIndex.build(analyze(pa.array(["東 京 都", "京 東 都"])), "none")
+    first, second = index.scores(index.terms(analyze(pa.array(["東 京"])).words))
+    assert first > second > 0
+
+
+@pytest.mark.parametrize("size", [5, 300, 20_001])
+def test_top_rows_equals_a_full_sort(size):
+    scores = np.random.default_rng(0).integers(1000, size=size).astype(np.float32)
+    assert set(top_rows(scores, 100)) == set(np.argsort(scores, kind="stable")[-100:])
+
+
+def simulated_choices(weights, queries):
+    rng, evidence, chosen = np.random.default_rng(0), [], []
+    for _ in range(queries):
+        evidence.append(Evidence(rng.random((30, len(weights))), np.zeros(30), np.zeros(30)))
+        chosen.append(rng.multinomial(1, scipy.special.softmax(evidence[-1].features @ weights)))
+    return evidence, chosen
+
+
+def test_the_ranker_recovers_weights_but_never_a_negative_one():
+    fitted = Ranker.fit(*simulated_choices([2, 4, 0.5, 1, 3, -2], 4000))
+    np.testing.assert_allclose(list(fitted.weights.values()), [2, 4, 0.5, 1, 3, 0], atol=0.4)
+
+
+def test_little_data_leaves_the_ranker_near_its_defaults():
+    assert Ranker.fit([], []) == Ranker()
+    fitted = Ranker.fit(*simulated_choices([8, 0, 4, 1, 2, 0], 3))
+    assert fitted.weights == pytest.approx(DEFAULT_WEIGHTS, abs=2)
+
+
+def test_the_cutoff_gives_the_stated_precision():
+    rng = np.random.default_rng(0)
+    purchased, random = rng.normal(0.7, 0.1, 20_000), rng.normal(0.1, 0.12, 140_000)
+    cutoff = Cutoff.fit(purchased, random, nonsense=np.array([0.6]))
+    for precision in (0.8, 0.95, 0.99):
+        right, wrong = ((s >= cutoff.score_for(precision)).sum() for s in (purchased, random))
+        assert precision <= right / (right + wrong) < precision + 0.04
+    assert cutoff.score_for(None) == cutoff.score_for(0.95)
+    assert cutoff.score_for(None, has_known_word=False) == 0.6
+
+
+def test_the_default_cutoff_keeps_most_purchases_where_random_products_are_often_relevant():
+    rng = np.random.default_rng(0)
+    purchased = rng.normal(0.7, 0.1, 2000)
+    cutoff = Cutoff.fit(
+        purchased, np.append(purchased, rng.normal(0, 0.1, 30_000)), np.array([0.3])
+    )
+    assert cutoff.default_precision < 0.8
+    assert (purchased >= cutoff.score_for(None)).mean() >= 0.9

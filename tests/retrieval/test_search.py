@@ -1,0 +1,99 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from amzn_match.config import DataSettings, SearchSettings, TrainSettings
+from amzn_match.retrieval.index import Index
+from amzn_match.schema import Tower
+from amzn_match.stages.export import export
+from amzn_match.stages.index import build_index
+from amzn_match.stages.preprocess import preprocess
+from amzn_match.stages.train import train
+
+MODES = ["semantic", "lexical", "hybrid"]
+
+
+def titles(index, query, mode="hybrid", k=3, **settings):
+    return [hit.title for hit in index.search(query, SearchSettings(mode, k, **settings))]
+
+
+@pytest.mark.parametrize("mode", ["semantic", "hybrid"])
+@pytest.mark.parametrize(
+    ("query", "wanted"), [("sneakers", "Running Shoes"), ("wireles hedphones", "Headphones")]
+)
+def test_synonyms_and_typos_are_found_where_bm25_finds_nothing(demo_index, mode, query, wanted):
+    assert [wanted in title for title in titles(demo_index, query, mode)] == [True] * 3
+    assert titles(demo_index, query, "lexical") == []
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_nonsense_and_empty_text_match_nothing(demo_index, mode):
+    for query in ("xqzvk wjpfb", "asdfghjkl", "zzzzzz"):
+        assert titles(demo_index, query, mode) == []
+    for query in ("", " ?! "):
+        assert titles(demo_index, query, mode, cutoff=False) == []
+
+
+@pytest.mark.parametrize("query", ["PR-1037", "pr1037", "sofa pr 1037", "00001"])
+def test_an_exact_part_number_or_id_comes_first(demo_index, query):
+    assert demo_index.search(query)[0].product_id == "00001"
+
+
+def test_semantic_search_is_exact(demo_index):
+    (match,) = demo_index.match(["blue jumper"])
+    expected = np.sort(demo_index.vectors @ match.literal.vector)[::-1][:200]
+    hits = demo_index.search("blue jumper", SearchSettings("semantic", 200, cutoff=False))
+    np.testing.assert_allclose([hit.score for hit in hits], expected, atol=1e-6)
+
+
+def test_a_higher_precision_returns_fewer(demo_index):
+    loose, strict = (titles(demo_index, "sofa", "semantic", 800, precision=p) for p in (0.3, 0.9))
+    assert len(loose) > len(strict)
+
+
+def test_an_index_can_be_moved(demo, demo_index, tmp_path):
+    moved = Index.load(shutil.copytree(demo[0] / "index", tmp_path / "elsewhere"))
+    assert moved.search("couch") == demo_index.search("couch")
+
+
+def fit(folder, logs, catalog):
+    preprocess(logs, catalog, folder / "data", DataSettings(holdout=0))
+    train(folder / "data", folder / "model", settings=TrainSettings(steps=120))
+    build_index(export(folder / "model", folder / "export"), catalog, folder / "index")
+    return Index.load(folder / "index")
+
+
+def test_a_catalogue_alone_trains_in_any_language(write_csv, tmp_path):
+    products = [
+        "Camión de juguete rojo",
+        "Zapatillas de correr para niño",
+        "東京の観光ガイドブック",
+        "京都の抹茶チョコレート",
+        "ワイヤレスイヤホン 防水",
+        "???",
+    ]
+    index = fit(tmp_path, [], write_csv("c.csv", ("product_id", "title"), *enumerate(products)))
+    queries = ["camion", "zapatilas nino", "東京", "抹茶", "イヤホン"]
+    for mode in ("semantic", "hybrid"):
+        assert [titles(index, query, mode, 1)[0] for query in queries] == products[:5]
+    assert "???" not in titles(index, "camion", "semantic", 10, cutoff=False)
+    assert not index.encoder.embed(index.encoder.normalize(index.products["title"]), Tower.PRODUCT)[
+        5
+    ].any()
+
+
+def test_past_choices_lead_and_their_queries_stay_unreadable(small_shop, write_csv, tmp_path):
+    secret = "gift for marguerite"
+    rows = [(secret, "00100", "purchase", 1), ("sofa", "00007", "purchase", 9)]
+    log = write_csv("log.csv", ("query", "product_id", "event", "count"), *rows)
+    index = fit(tmp_path, [log], small_shop[1])
+    assert index.search(secret.upper())[0].product_id == "00100"
+    assert index.search("sofa")[0].product_id == "00007"
+    for path in [*(tmp_path / "export").rglob("*"), *(tmp_path / "index").rglob("*")]:
+        assert path.is_dir() or b"marguerite" not in path.read_bytes()
+
+    changed = write_csv("new.csv", ("product_id", "title"), ("new", "Oak Sofa"), ("00100", "Lamp"))
+    build_index(tmp_path / "export", changed, tmp_path / "index")
+    assert titles(Index.load(tmp_path / "index"), "sofa") == ["Oak Sofa"]
+    assert titles(Index.load(tmp_path / "index"), secret)[0] == "Lamp"

@@ -1,0 +1,84 @@
+import itertools
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from amzn_match.config import ModelSettings, TrainSettings
+from amzn_match.schema import Label
+from amzn_match.training import data as data_module
+from amzn_match.training.data import TrainingData
+from amzn_match.training.progress import Progress
+from amzn_match.training.pseudo_queries import PseudoQueries
+from amzn_match.training.recipe import Recipe
+
+
+def keys(pairs):
+    return list(zip(pairs.keys[pairs.query], pairs.keys[pairs.product], strict=True))
+
+
+def steps(folder, first, count, early=False, **settings):
+    recipe = Recipe(TrainingData(folder), ModelSettings(), TrainSettings(**settings), seed=0)
+    return list(itertools.islice(recipe.source().steps(first, early), count))
+
+
+@pytest.mark.parametrize("loss", ["hinge", "softmax"])
+@pytest.mark.parametrize("window", [1500, 10**6])
+def test_a_resumed_run_sees_the_same_batches(small_data, monkeypatch, loss, window):
+    monkeypatch.setattr(data_module, "_WINDOW_RECORDS", window)
+    whole = steps(small_data, 0, 40, loss=loss, batch_size=400)
+    resumed = steps(small_data, 23, 17, loss=loss, batch_size=400)
+    assert list(map(keys, whole[23:])) == list(map(keys, resumed))
+
+
+def test_an_epoch_of_windows_covers_the_records_once(small_data, monkeypatch):
+    monkeypatch.setattr(data_module, "_WINDOW_RECORDS", 1500)
+    records = sum(TrainingData(small_data).pair_counts.values())
+    batches = steps(small_data, 0, int(records * 0.97) // 10, loss="hinge", batch_size=10)
+    seen = [key for pairs in batches for key in keys(pairs)]
+    assert len(set(seen)) > 0.99 * len(seen)
+
+
+def test_the_first_phase_leaves_out_the_validation_period(small_data):
+    def purchased(early):
+        batches = steps(small_data, 0, 3, early, loss="hinge")
+        return {
+            key
+            for pairs in batches
+            for key, label in zip(keys(pairs), pairs.labels, strict=True)
+            if label == Label.PURCHASED
+        }
+
+    history = TrainingData(small_data).history
+    late_only = (history["positive"].to_numpy() > 0) & (history["early_positive"].to_numpy() == 0)
+    assert len(purchased(False) - purchased(True)) == pytest.approx(late_only.sum(), abs=2)
+    assert late_only.sum() > 20
+
+
+def test_pseudo_queries_use_their_own_products_words_in_order():
+    texts = ["a b c d e f g", "x", "", "東 京 の 地 図 を 見 る 本"]
+    catalog = pa.table(dict.fromkeys(["title", "text", "words"], texts))
+    products = np.arange(400) % 4
+    queries = PseudoQueries(catalog, 32, 0).make(products, np.random.default_rng(0)).to_pylist()
+    for product, query in zip(products, queries, strict=True):
+        remaining = iter(texts[product].split())
+        assert all(word in remaining for word in query.split())
+    assert {len(query.split()) for query in queries[::4]} == {1, 2, 3, 4}
+    assert all(query in texts[3] and " " in query for query in queries[3::4])
+
+
+def test_training_stops_early_only_once_validation_stalls():
+    progress = Progress.start(1000, validates=True)
+    for progress.step, score in ((125, 3.0), (250, 2.0), (375, 2.1)):
+        progress.record(score, may_stop=True)
+    assert progress.last_step == 1000
+    progress.step = 500
+    progress.record(2.05, may_stop=True)
+    assert (progress.calibration_step, progress.last_step) == (500, 650)
+
+
+def test_a_longer_run_never_resumes_from_one_that_saw_the_validation_period():
+    longer, finished = Progress.start(200, True), Progress(100, 15, 100, 100, calibrated=True)
+    assert longer.resumed(finished) is None
+    resumed = longer.resumed(Progress(100, 15, 100, 85, calibrated=True))
+    assert (resumed.step, resumed.calibrated, resumed.last_step) == (85, False, 200)

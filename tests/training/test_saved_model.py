@@ -1,0 +1,106 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import tensorflow as tf
+
+from amzn_match.config import ModelSettings, RunSettings, TrainSettings
+from amzn_match.errors import UserError
+from amzn_match.schema import Tower
+from amzn_match.stages.export import export
+from amzn_match.stages.train import train
+from amzn_match.training.data import TrainingData
+
+PAPER = ModelSettings(64, "batch", "xavier"), TrainSettings("hinge", "adam", 0.01, 512, 30)
+TEXTS = ["Red sneakers", "", "東京 ½ 🙂", "sofa " * 3000, "?!"]
+
+WITHOUT_THE_PACKAGE = """
+import json, sys
+sys.modules["amzn_match"] = None
+import tensorflow as tf, tensorflow_text
+folder, texts = sys.argv[1], json.loads(sys.argv[2])
+model = tf.saved_model.load(folder)
+eager = model.signatures["encode_query"](text=tf.constant(texts))["embedding"].numpy()
+with tf.compat.v1.Session(graph=tf.Graph()) as session:
+    signature = tf.compat.v1.saved_model.loader.load(session, ["serve"], folder).signature_def
+    query = signature["encode_query"]
+    graph = session.run(query.outputs["embedding"].name, {query.inputs["text"].name: texts})
+print(json.dumps([eager.tolist(), graph.tolist()]))
+"""
+
+
+@pytest.fixture(scope="module")
+def exported(small_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("paper")
+    train(small_data, folder / "model", *PAPER, RunSettings(embedding_shards=3))
+    version = export(folder / "model", folder / "export")
+    return version, tf.saved_model.load(str(version))
+
+
+def encode(model, texts, tower="query"):
+    signature = model.signatures[f"encode_{tower}"]
+    return signature(text=tf.constant(texts, tf.string))["embedding"].numpy()
+
+
+def test_it_loads_without_this_package_in_both_loaders(exported, tmp_path):
+    version, model = exported
+    command = [sys.executable, "-c", WITHOUT_THE_PACKAGE, version, json.dumps(TEXTS)]
+    result = subprocess.run(command, capture_output=True, cwd=tmp_path, check=True)
+    for vectors in json.loads(result.stdout):
+        np.testing.assert_allclose(vectors, encode(model, TEXTS), atol=1e-6)
+
+
+def test_a_vector_does_not_depend_on_its_batch(exported):
+    alone = np.vstack([encode(exported[1], [text]) for text in TEXTS])
+    np.testing.assert_allclose(encode(exported[1], TEXTS), alone, atol=1e-6)
+    assert encode(exported[1], []).shape == (0, 64)
+
+
+def test_empty_text_is_zeros_and_other_text_has_unit_length(exported):
+    for tower in ("query", "product"):
+        lengths = np.linalg.norm(encode(exported[1], TEXTS, tower), axis=1)
+        np.testing.assert_allclose(lengths, [1, 0, 1, 1, 0], atol=1e-6)
+
+
+def test_score_is_the_cosine(exported):
+    model, others = exported[1], TEXTS[::-1]
+    scores = model.signatures["score"](query=tf.constant(TEXTS), product=tf.constant(others))
+    expected = (encode(model, TEXTS) * encode(model, others, "product")).sum(axis=1)
+    np.testing.assert_allclose(scores["score"], expected, atol=1e-6)
+
+
+def test_it_holds_one_copy_of_the_table(exported, small_data):
+    table_bytes = TrainingData(small_data).vocabulary.rows * 64 * 4
+    stored = sum(path.stat().st_size for path in (exported[0] / "variables").iterdir())
+    assert table_bytes < stored < 1.1 * table_bytes
+
+
+def test_normalisation_is_fitted_even_after_a_short_run(exported, small_data):
+    titles = TrainingData(small_data).catalog["text"].to_pylist()
+    vectors = encode(exported[1], titles, "product")
+    assert np.linalg.norm(vectors.mean(axis=0)) < 0.4
+
+
+def test_the_export_encodes_as_the_trainer_did(exported, small_data):
+    from amzn_match.training.checkpoints import restore_parts
+    from amzn_match.training.placement import make_strategy
+    from amzn_match.training.recipe import Recipe
+
+    recipe, run = Recipe(TrainingData(small_data), *PAPER, seed=5), RunSettings()
+    trainer = recipe.trainer(recipe.placement(make_strategy(run), run))
+    restore_parts(
+        max((exported[0].parent.parent / "model/checkpoints").iterdir()),
+        trainer.replicas[0].parts(),
+    )
+    expected = trainer.embed(trainer.normalize(pa.array(TEXTS)), Tower.PRODUCT)
+    np.testing.assert_allclose(encode(exported[1], TEXTS, "product"), expected, atol=1e-6)
+
+
+def test_a_diverged_model_is_never_finished(small_data, tmp_path):
+    with pytest.raises(UserError, match="diverged"):
+        train(small_data, tmp_path / "m", settings=TrainSettings(learning_rate=1e38, steps=20))
+    with pytest.raises(UserError, match="not a finished model"):
+        export(tmp_path / "m", tmp_path / "export")
