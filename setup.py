@@ -33,7 +33,8 @@ setup(
             "pytrec-eval-terrier",
             "ruff",
         ],
-        "experiments": ["accelerate", "datasets", "matplotlib", "sentence-transformers", "torch"],
+        "experiments": ["gensim", "matplotlib"],
+        "benchmarks": ["accelerate", "datasets", "sentence-transformers", "torch"],
     },
     entry_points={"console_scripts": ["amzn-match = amzn_match.__main__:main"]},
 )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import keras
 import tensorflow as tf
 
-_INITIALIZER_BLOCK = 16
+_TILE_ROWS, _TILE_COLUMNS = 8192, 64
 
 
 class Shard(NamedTuple):
@@ -28,39 +28,34 @@ class ShardedEmbedding(keras.layers.Layer):
     TensorFlow's partitioners split only rows, which would send every lookup to every device.
     """
 
-    def __init__(
-        self, rows: int, dimension: int, shards: Sequence[Shard], initializer: str, seed: int
-    ) -> None:
+    def __init__(self, rows: int, dimension: int, shards: Sequence[Shard]) -> None:
         super().__init__(name="embedding")
-        self._rows, self._dimension, self._initializer = rows, dimension, initializer
-        self._seed = seed
+        self._rows, self._dimension, self._shards = rows, dimension, tuple(shards)
         self.tables = []
         for shard in shards:
             with tf.device(shard.device):
-                self.tables.append(
-                    self.add_weight(
-                        name=f"columns_{shard.start}_{shard.stop}",
-                        shape=(rows, shard.stop - shard.start),
-                        initializer=lambda shape, dtype, shard=shard: self._first_values(shard),
-                    )
-                )
+                name, shape = f"columns_{shard.start}", (rows, shard.stop - shard.start)
+                self.tables.append(self.add_weight(shape, "zeros", name=name))
 
     def call(self, rows: tf.Tensor) -> list[tf.Tensor]:
         """Each shard's part of these rows. Reading a whole table while training would copy it."""
         return [tf.gather(table.value, rows) for table in self.tables]
 
-    def _first_values(self, shard: Shard) -> tf.Tensor:
-        """Drawn in fixed blocks of columns, so that the shard count does not change the table."""
-        if self._initializer == "zeros":
-            return tf.zeros([self._rows, shard.stop - shard.start])
-        blocks = []
-        first = shard.start - shard.start % _INITIALIZER_BLOCK
-        for start in range(first, shard.stop, _INITIALIZER_BLOCK):
-            shape, seed = [self._rows, _INITIALIZER_BLOCK], [self._seed, start]
-            if self._initializer == "xavier":
-                limit = math.sqrt(6 / (self._rows + self._dimension))
-                block = tf.random.stateless_uniform(shape, seed, -limit, limit)
-            else:
-                block = tf.random.stateless_normal(shape, seed)
-            blocks.append(block[:, max(shard.start - start, 0) : shard.stop - start])
-        return tf.concat(blocks, axis=1)
+    def randomize(self, initializer: str, seed: int) -> None:
+        """Fills fixed tiles in place: no second table is needed, and any sharding gets the same."""
+        limit = math.sqrt(6 / (self._rows + self._dimension))
+
+        def tile(rows: range, column: int) -> tf.Tensor:
+            shape, key = [len(rows), _TILE_COLUMNS], [seed, rows.start * self._dimension + column]
+            if initializer == "xavier":
+                return tf.random.stateless_uniform(shape, tf.constant(key, tf.int64), -limit, limit)
+            return tf.random.stateless_normal(shape, tf.constant(key, tf.int64))
+
+        for table, shard in zip(self.tables, self._shards, strict=True):
+            skipped = shard.start % _TILE_COLUMNS
+            columns = range(shard.start - skipped, shard.stop, _TILE_COLUMNS)
+            for start in range(0, self._rows, _TILE_ROWS):
+                rows = range(start, min(start + _TILE_ROWS, self._rows))
+                values = tf.concat([tile(rows, column) for column in columns], axis=1)
+                values = values[:, skipped : skipped + shard.stop - shard.start]
+                table.value.scatter_update(tf.IndexedSlices(values, tf.range(start, rows.stop)))

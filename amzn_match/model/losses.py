@@ -58,7 +58,7 @@ class Hinge:
         self, queries: Shards, products: Shards, targets: Targets, exchange: Exchange
     ) -> tf.Tensor:
         terms = self.terms(cosines(queries, products, exchange), targets.labels)
-        return _weighted_mean(terms, targets.weights)
+        return weighted_mean(terms, targets.weights)
 
     def terms(self, scores: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         margins = {
@@ -139,5 +139,5 @@ def _cross_entropy(
     return -tf.reduce_sum(tf.where(own, log_chances, 0.0) * shares[:, None]), gradient
 
 
-def _weighted_mean(terms: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+def weighted_mean(terms: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     return tf.math.divide_no_nan(tf.reduce_sum(terms * weights), tf.reduce_sum(weights))

@@ -46,8 +46,9 @@ class TwoTowerModel(keras.Model):
         """Without a seed the table starts as zeros, for a checkpoint to fill."""
         super().__init__(name="two_towers")
         self.dimension, self.shards = dimension, tuple(shards)
-        initializer = "zeros" if seed is None else settings.initializer
-        self.embedding = ShardedEmbedding(rows, dimension, shards, initializer, seed or 0)
+        self.embedding = ShardedEmbedding(rows, dimension, shards)
+        if seed is not None:
+            self.embedding.randomize(settings.initializer, seed)
         normalized = settings.normalization == "batch"
         self.normalizers = [
             [_batch_normalizer(shard) for shard in shards] for _ in Tower if normalized

@@ -15,6 +15,7 @@ from amzn_match.features.text import as_tensor
 from amzn_match.schema import Label, Tower
 from amzn_match.training.data import RecordWindows, TrainingData
 from amzn_match.training.plan import Plan
+from amzn_match.training.prefetch import prefetched
 from amzn_match.training.pseudo_queries import PseudoQueries
 from amzn_match.training.windows import Pairs, tokenize_pairs
 
@@ -26,6 +27,7 @@ _LOG_STREAM, _PSEUDO_STREAM, _PRODUCT_ORDER = range(3)
 class PairSource:
     def __init__(self, data: TrainingData, plan: Plan, settings: TrainSettings, seed: int) -> None:
         self._data, self._plan, self._settings, self._seed = data, plan, settings, seed
+        self._tokenizer = data.tokenizer
 
     def steps(self, first_step: int, early: bool) -> Iterator[Pairs]:
         """Endless. With `early`, the validation period's events are left out."""
@@ -77,21 +79,26 @@ class PairSource:
         return PseudoQueries(self._data.catalog, max_words, self._settings.typo_rate)
 
     def _from_catalog(self, first_step: int) -> Iterator[Pairs]:
-        size, texts = self._plan.pseudo_pairs, self._data.catalog["words"]
-        steps_per_window = max(min(_PSEUDO_WINDOW_PAIRS, 32 * len(texts)) // size, 1)
-        count = steps_per_window * size
+        size, products = self._plan.pseudo_pairs, self._data.manifest.facts["products"]
+        steps_per_window = max(min(_PSEUDO_WINDOW_PAIRS, 32 * products) // size, 1)
         first_window, skipped = divmod(first_step, steps_per_window)
-        for number in itertools.count(first_window):
-            products = self._product_order(number * count, count, len(texts))
-            rng = np.random.default_rng([self._seed, _PSEUDO_STREAM, number])
-            queries = self._pseudo_queries.make(products, rng)
-            tokenized = tokenize_pairs(
-                self._data.tokenizer, as_tensor(queries), as_tensor(texts.take(products))
-            )
-            labels, weights = np.full(count, Label.PURCHASED), np.ones(count)
-            pairs = Pairs.of(tokenized, self._data.vocabulary.rows, labels, weights)
-            yield from map(pairs.select, np.arange(count).reshape(-1, size)[skipped:])
-            skipped = 0
+        order = np.arange(steps_per_window * size)
+        windows = (self._pseudo_window(n, len(order)) for n in itertools.count(first_window))
+        steps = (
+            pairs.select(own) for pairs in prefetched(windows) for own in order.reshape(-1, size)
+        )
+        return itertools.islice(steps, skipped, None)
+
+    def _pseudo_window(self, number: int, count: int) -> Pairs:
+        texts = self._data.catalog["words"]
+        products = self._product_order(number * count, count, len(texts))
+        rng = np.random.default_rng([self._seed, _PSEUDO_STREAM, number])
+        queries = self._pseudo_queries.make(products, rng)
+        tokenized = tokenize_pairs(
+            self._tokenizer, as_tensor(queries), as_tensor(texts.take(products))
+        )
+        labels, weights = np.full(count, Label.PURCHASED), np.ones(count)
+        return Pairs.of(tokenized, self._data.vocabulary.rows, labels, weights)
 
     def _product_order(self, start: int, count: int, products: int) -> np.ndarray:
         """A stretch of endless passes over the catalogue, each in a new order."""

@@ -1,8 +1,7 @@
 """One training step, and encoding with the model in training, across a placement's replicas."""
 
 import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from amzn_match.model.towers import Part, TwoTowerModel
 from amzn_match.schema import Tower
 from amzn_match.training.optimizers import SparseOptimizer
 from amzn_match.training.placement import Placement
+from amzn_match.training.prefetch import prefetched
 from amzn_match.training.windows import Pairs, batch_spec
 
 _ENCODE_TEXTS = 8192
@@ -72,7 +72,7 @@ class Trainer:
 
     def train(self, pairs: Iterable[Pairs], first_step: int) -> Generator[float, None, None]:
         """Takes a step for each of `pairs`, and yields its loss."""
-        for step, batches in enumerate(_prefetched(map(self.lay_out, pairs)), first_step + 1):
+        for step, batches in enumerate(prefetched(map(self.lay_out, pairs)), first_step + 1):
             yield float(self._step(batches, float(step)))
 
     def gradients(self, replica: Replica, batch: Batch) -> Gradients:
@@ -159,12 +159,3 @@ def _averaged_over_replicas(gradients: Gradients) -> Gradients:
     ]
     loss, *of_others = context.all_reduce("mean", [gradients.loss, *gradients.of_others])
     return Gradients(loss, rows, of_rows, of_others)
-
-
-def _prefetched(batches: Iterator[list[Batch]]) -> Iterator[list[Batch]]:
-    """Lays out the next batch during the step. A tf.data generator would bury its errors."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
-            yield batch

@@ -1,11 +1,17 @@
 import json
+import os
 import socket
+import sys
 import time
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
+from amzn_match.config import TokenSettings
+from amzn_match.stages.preprocess import preprocess
+
+RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 SETTINGS = {"embedding_dim": 32, "batch_size": 64, "steps": 400, "checkpoint_steps": 40}
 
 
@@ -86,3 +92,17 @@ def test_two_workers_survive_the_death_of_one(start_workers, small_data, uninter
     assert all("Resuming from step" in out for out, _ in outputs)
     ours, expected = (rows.ravel() for rows in (table(tmp_path), uninterrupted))
     assert np.corrcoef(ours, expected)[0, 1] > 0.999
+
+
+def test_each_of_two_workers_holds_half_of_the_table(start_workers, small_shop, tmp_path):
+    def peak_bytes(bins):
+        data, model = tmp_path / f"data{bins}", tmp_path / f"model{bins}"
+        preprocess([small_shop[0]], small_shop[1], data, tokens=TokenSettings(oov_bins=bins))
+        workers = start_workers(data_dir=data, model_dir=model, optimizer="adam", steps=2)
+        endings = [os.wait4(worker.pid, 0) for worker in workers]
+        assert [status for _, status, _ in endings] == [0, 0]
+        return np.array([usage.ru_maxrss * RSS_UNIT for *_, usage in endings])
+
+    table_and_state = 3 * 200_000 * 512 * 4
+    shares = (peak_bytes(200_100) - peak_bytes(100)) / table_and_state
+    assert ((shares > 0.4) & (shares < 0.7)).all(), shares

@@ -1,0 +1,1 @@
+"""Timings and quality beside the peers, all measured in one run."""

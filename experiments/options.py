@@ -1,0 +1,26 @@
+"""The flags that every experiment takes."""
+
+from pathlib import Path
+
+from absl import flags
+
+from experiments.processes import ROOT
+
+LOGS = flags.DEFINE_string("logs", None, "Log files or globs.", required=True)
+CATALOG = flags.DEFINE_string("catalog", None, "The catalogue.", required=True)
+_WORK_DIR = flags.DEFINE_string("work_dir", "runs", "For data folders, models and finished rows.")
+_RESULTS_DIR = flags.DEFINE_string(
+    "results_dir", str(ROOT / "experiments/results"), "For the Markdown tables and the plots."
+)
+
+
+def input_flags() -> list[str]:
+    return [f"--logs={LOGS.value}", f"--catalog={CATALOG.value}"]
+
+
+def work_dir() -> Path:
+    return Path(_WORK_DIR.value)
+
+
+def results_dir() -> Path:
+    return Path(_RESULTS_DIR.value)

@@ -1,0 +1,1 @@
+"""Reruns the paper's tables from the flagfiles in experiments/tables."""

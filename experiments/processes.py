@@ -1,0 +1,44 @@
+"""Runs each measurement in a process of its own, for a clean clock, allocator and peak memory."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+ROOT = Path(__file__).parent.parent
+PAPER_FLAGS = f"--flagfile={ROOT / 'experiments/paper.flags'}"
+# glibc then keeps freed memory, and saves the page faults of mapping it again.
+TUNED_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 36)}
+
+
+class Finished(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_gb: float
+    output: str
+
+    @property
+    def result(self) -> Any:
+        """What the process printed last, as JSON."""
+        return json.loads(self.output.splitlines()[-1])
+
+
+def run_module(module: str, *arguments: object, env: Mapping[str, str] | None = None) -> Finished:
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), **(env or {})}
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=output, stderr=errors, env=environment)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - start, status
+        output.seek(0)
+        errors.seek(0)
+        if status:
+            sys.exit(f"{' '.join(command)} failed:\n{errors.read()[-3000:]}")
+        peak_gb = usage.ru_maxrss * 1024 / 1e9
+        return Finished(seconds, usage.ru_utime + usage.ru_stime, peak_gb, output.read())

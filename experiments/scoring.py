@@ -1,0 +1,90 @@
+"""Scores any model with the product's metrics, given its score for every query and product."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from amzn_match.evaluation import metrics
+from amzn_match.features.text import normalize_all
+from amzn_match.readers.trec import read_qrels, read_queries, trec_id
+from amzn_match.retrieval.encoder import Encoder
+from amzn_match.retrieval.lexical import LexicalIndex, analyze
+from amzn_match.retrieval.neighbors import top_rows
+from amzn_match.schema import Tower
+
+RANKING = tuple(f"Ranking {name}" for name in metrics.RANKING)
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """Judged queries against products. Both texts are normalised."""
+
+    names: list[str]
+    queries: pa.Array
+    grades: list[Mapping[str, float]]
+    ids: np.ndarray
+    products: pa.Array
+
+    @classmethod
+    def load(cls, catalog: pa.Table, queries_file: Path, qrels_file: Path) -> "Task":
+        queries, qrels = read_queries(str(queries_file)), read_qrels(str(qrels_file))
+        return cls(
+            list(queries),
+            normalize_all(pa.array(queries.values())),
+            [qrels[name] for name in queries],
+            np.array(list(map(trec_id, catalog["product_id"].to_pylist()))),
+            catalog["words"].combine_chunks(),
+        )
+
+    def reduced(self, queries: int, products: int) -> "Task":
+        """Random queries, against their judged products and random ones up to `products`."""
+        rng = np.random.default_rng(0)
+        chosen = rng.permutation(len(self.names))[:queries]
+        grades = [self.grades[query] for query in chosen]
+        judged = np.isin(self.ids, list(set().union(*grades)))
+        rows = np.sort(np.argsort(rng.random(len(judged)) - judged)[: max(products, judged.sum())])
+        names = [self.names[query] for query in chosen]
+        return Task(
+            names, self.queries.take(chosen), grades, self.ids[rows], self.products.take(rows)
+        )
+
+    def bm25(self) -> Iterable[np.ndarray]:
+        """A product with no word of the query is not returned at all."""
+        index = LexicalIndex.build(analyze(self.products), "english")
+        for words in analyze(self.queries).by_text():
+            scores = index.scores(index.terms(words))
+            yield np.where(scores > 0, scores, -np.inf)
+
+    def cosines(self, encoder: Encoder) -> Iterable[np.ndarray]:
+        products = encoder.embed(self.products, Tower.PRODUCT)
+        queries = encoder.embed(self.queries, Tower.QUERY)
+        for start in range(0, len(queries), 256):
+            yield from queries[start : start + 256] @ products.T
+
+    def score(self, scores: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
+        """Each query's metrics, NaN where one does not apply, and the three classes' scores."""
+        row_of, rng = (
+            {product: row for row, product in enumerate(self.ids)},
+            np.random.default_rng(0),
+        )
+        values, classes = [], []
+        for grades, row in zip(self.grades, scores, strict=True):
+            best = top_rows(row, metrics.DEPTH)
+            judged = np.array([row_of[product] for product in grades if product in row_of], int)
+            chosen = np.array([grades[product] >= 1 for product in self.ids[judged]], bool)
+            ranking = metrics.ranking_metrics(self._ordered(judged, row), grades)
+            values.append(
+                metrics.matching_metrics(self._ordered(best[row[best] > -np.inf], row), grades)
+                + (ranking if not chosen.all() else [np.nan] * len(ranking))
+            )
+            classes.append((row[judged[chosen]], row[judged[~chosen]], rng.choice(row, 7)))
+        by_class = map(np.concatenate, zip(*classes, strict=True))
+        return dict(zip((*metrics.MATCHING, *RANKING), np.array(values).T, strict=True)) | dict(
+            zip(("purchased", "impressed", "random"), by_class, strict=True)
+        )
+
+    def _ordered(self, rows: np.ndarray, scores: np.ndarray) -> list[str]:
+        return list(self.ids[rows[np.lexsort((self.ids[rows], scores[rows]))[::-1]]])

@@ -1,0 +1,1 @@
+"""Models, losses and batches that only the experiments use."""

@@ -1,0 +1,81 @@
+"""Other inputs for the same trainer: sorted or fewer pairs, marked attributes, word vectors."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from amzn_match.config import InputSettings
+from amzn_match.features.tokens import Kind
+from amzn_match.features.vocabulary import Vocabulary
+from amzn_match.readers.batches import Columns
+from amzn_match.readers.files import expand
+from amzn_match.readers.tables import read_batches
+from amzn_match.training.dataset import PairSource
+from amzn_match.training.windows import Pairs
+from experiments.variants.towers import ATTRIBUTE_MARK
+
+
+class AlteredSource(PairSource):
+    def __init__(self, *arguments: Any, query_share: float, sorted_by_query: bool) -> None:
+        super().__init__(*arguments)
+        self._query_share, self._sorted_by_query = query_share, sorted_by_query
+
+    def draw(self, pairs: Pairs, count: int, rng: np.random.Generator) -> tuple[Pairs, np.ndarray]:
+        kept = pairs.keys[pairs.query] % 1000 < 1000 * self._query_share
+        pairs, order = super().draw(
+            dataclasses.replace(pairs, weights=pairs.weights * kept), count, rng
+        )
+        if self._sorted_by_query:
+            order = order[np.argsort(pairs.keys[pairs.query[order]], kind="stable")]
+        return pairs, order
+
+
+def mark_attributes(catalog: str, path: Path) -> None:
+    """Writes the catalogue with a mark between attributes.
+
+    Where there is only a title, its first word, which is mostly the brand, stands in for one.
+    """
+    columns = Columns(required=("product_id", "title"))
+    table = pa.concat_tables(
+        batch.table
+        for file in expand([catalog])
+        for batch in read_batches(file, columns, InputSettings())
+    )
+    mark, attributes = f" {ATTRIBUTE_MARK} ", table.drop_columns(list(columns.required)).columns
+    if attributes:
+        titles = pc.binary_join_element_wise(
+            table["title"], *attributes, mark, null_handling="replace"
+        )
+    else:
+        titles = pc.replace_substring(table["title"], " ", mark, max_replacements=1)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table({"product_id": table["product_id"], "title": titles}), path)
+
+
+def train_word2vec(normalized: pa.Array, dimension: int, path: Path) -> None:
+    from gensim.models import Word2Vec
+
+    sentences = [text.split() for text in normalized.to_pylist()]
+    Word2Vec(
+        sentences, vector_size=dimension, sg=1, min_count=1, workers=1
+    ).wv.save_word2vec_format(str(path))
+
+
+def read_word_vectors(path: Path, vocabulary: Vocabulary) -> np.ndarray:
+    """A table from a word2vec or GloVe text file. Words that it lacks get small random rows."""
+    from gensim.models import KeyedVectors
+
+    with open(path, "rb") as file:
+        has_header = len(file.readline().split()) == 2
+    vectors = KeyedVectors.load_word2vec_format(str(path), no_header=not has_header)
+    shape = (vocabulary.rows, vectors.vector_size)
+    table = np.random.default_rng(0).normal(0, vectors.vectors.std() / 10, shape).astype(np.float32)
+    for row, word in enumerate(vocabulary.tokens[Kind.UNIGRAM]):
+        if word in vectors:
+            table[row] = vectors[word]
+    return table
