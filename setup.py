@@ -9,7 +9,7 @@ setup(
     install_requires=[
         "absl-py>=2.1",
         "apache-beam>=2.79,<3",
-        "filelock>=3.20",
+        "filelock>=3.25",
         "jinja2>=3.1",
         "keras>=3.12,<4",
         "numpy>=2",

@@ -145,14 +145,18 @@ def locked(folder: Path) -> Iterator[None]:
     """Keeps a second run out of a folder. The system frees the lock if this one is killed."""
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
+    path = _beside(folder, "lock")
     try:
-        lock = filelock.FileLock(_beside(folder, "lock")).acquire(blocking=False)
+        lock = filelock.FileLock(path).acquire(blocking=False)
     except filelock.Timeout:
         raise UserError(
             f"Another run is writing to {folder}. Wait for it, or choose another folder."
         ) from None
     with lock:
-        yield
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

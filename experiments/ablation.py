@@ -96,7 +96,7 @@ def main(_: list[str]) -> None:
     markdown.publish(
         options.results_dir() / "ablation.md",
         "# What each idea adds",
-        f"Data: `{'/'.join(Path(options.LOGS.value).parts[-2:])}`, with {len(values):,} of the log's "
+        f"Data: `{options.data_name()}`, with {len(values):,} of the log's "
         "queries held out. Each row keeps the ideas above it. A change is from the row above, with "
         "its paired 95% interval. The last column is for queries with a word that no product has.",
         markdown.table(

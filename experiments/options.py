@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from absl import flags
+from absl import flags, logging
 
 from experiments.processes import ROOT
 
+flags.FLAGS.set_default("verbosity", logging.ERROR)
 LOGS = flags.DEFINE_string("logs", None, "Log files or globs.", required=True)
 CATALOG = flags.DEFINE_string("catalog", None, "The catalogue.", required=True)
 _WORK_DIR = flags.DEFINE_string("work_dir", "runs", "For data folders, models and finished rows.")
@@ -16,6 +17,10 @@ _RESULTS_DIR = flags.DEFINE_string(
 
 def input_flags() -> list[str]:
     return [f"--logs={LOGS.value}", f"--catalog={CATALOG.value}"]
+
+
+def data_name() -> str:
+    return "/".join(Path(LOGS.value).parts[-2:])
 
 
 def work_dir() -> Path:

@@ -1,6 +1,7 @@
 """Runs a command: quick help, calm logging, and errors without tracebacks."""
 
 import dataclasses
+import io
 import logging
 import os
 import sys
@@ -66,6 +67,8 @@ class Command:
 
 def configure_process() -> None:
     configure_tensorflow()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(level=logging.ERROR)
     logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
     ours = logging.getLogger("amzn_match")

@@ -11,7 +11,7 @@ import pyarrow as pa
 from amzn_match.readers.batches import Batch
 
 EMPTY_ROW = "empty row"
-MALFORMED_ROW = "cannot be split into the header's columns"
+MALFORMED_ROW = "cannot be split into the file's columns"
 _SAMPLES_PER_REASON = 3
 _SAMPLE_CHARACTERS = 80
 

@@ -1,9 +1,12 @@
 """CSV and TSV files, as programs and spreadsheets save them."""
 
+import contextlib
 import csv
 import dataclasses
 import re
-from collections.abc import Iterator
+import threading
+import weakref
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,7 @@ from amzn_match.readers.files import MAX_ROW_BYTES, open_bytes, open_text
 
 _HEADER_SEARCH_BYTES = 1 << 16
 _HEADER_SEARCH_ROWS = 50
+_RELEASE_SECONDS = 0.5
 _SEPARATORS = ",\t;|"
 
 
@@ -27,10 +31,6 @@ def read_delimited(path: str, columns: Columns, settings: InputSettings) -> Iter
     # Positions as names, since files repeat the names of blank and unused columns.
     wanted = {str(place): selected[name] for place, name in enumerate(names) if name in selected}
     skipped: dict[int, str] = {}
-
-    def skip(row: pyarrow.csv.InvalidRow) -> str:
-        skipped[row.number] = row.text
-        return "skip"
 
     def batch_of(table: pa.Table, rows: np.ndarray, before: float) -> Batch:
         uneven = {row: skipped.pop(row) for row in list(skipped) if row < before}
@@ -42,38 +42,56 @@ def read_delimited(path: str, columns: Columns, settings: InputSettings) -> Iter
             _refuse_unclosed_quote(batch, columns, separator, len(names))
         return batch
 
-    reader = pyarrow.csv.open_csv(
-        open_bytes(path),
-        pyarrow.csv.ReadOptions(
-            column_names=[str(place) for place in range(len(names))],
-            skip_rows=header_row - 1,
-            encoding=settings.encoding,
-            block_size=MAX_ROW_BYTES,
-            use_threads=False,  # Arrow numbers the rows only when it reads them in order.
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator,
-            quote_char='"' if settings.quoted_cells else False,
-            newlines_in_values=settings.quoted_cells,
-            ignore_empty_lines=False,
-            invalid_row_handler=skip,
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(wanted, pa.string()), include_columns=list(wanted)
-        ),
+    layout = pyarrow.csv.ReadOptions(
+        column_names=[str(place) for place in range(len(names))],
+        skip_rows=header_row - 1,
+        encoding=settings.encoding,
+        block_size=MAX_ROW_BYTES,
+        use_threads=False,  # Arrow numbers the rows only when it reads them in order.
     )
-    next_row = header_row
-    for records in reader:
-        gaps = np.array(list(skipped), np.int64)
-        rows = np.arange(next_row, next_row + len(records) + len(gaps))
-        rows = rows[np.isin(rows, gaps, invert=True)][: len(records)]
-        table = pa.table(records)
-        if len(rows):
-            header = int(next_row == header_row)
-            next_row = int(rows[-1]) + 1
+    schema, next_row = pa.schema(dict.fromkeys(wanted, pa.string())), header_row
+    tables = _parse(path, layout, schema, separator, settings.quoted_cells, skipped)
+    with contextlib.closing(tables):
+        for table in filter(len, tables):
+            gaps = np.array(list(skipped), np.int64)
+            rows = np.arange(next_row, next_row + len(table) + len(gaps))
+            rows = rows[np.isin(rows, gaps, invert=True)][: len(table)]
+            header, next_row = int(next_row == header_row), int(rows[-1]) + 1
             yield batch_of(table.slice(header), rows[header:], before=next_row)
     if skipped:
-        yield batch_of(reader.schema.empty_table(), np.arange(0), before=np.inf)
+        yield batch_of(schema.empty_table(), np.arange(0), before=np.inf)
+
+
+def _parse(
+    path: str,
+    layout: pyarrow.csv.ReadOptions,
+    schema: pa.Schema,
+    separator: str,
+    quoted: bool,
+    skipped: dict[int, str],
+) -> Generator[pa.Table, None, None]:
+    """Yields the rows that have the header's width, and puts the others in `skipped`."""
+
+    def skip(row: pyarrow.csv.InvalidRow) -> str:
+        skipped[row.number] = row.text
+        return "skip"
+
+    released = threading.Event()
+    weakref.finalize(skip, released.set)
+    options = pyarrow.csv.ParseOptions(
+        delimiter=separator,
+        quote_char='"' if quoted else False,
+        newlines_in_values=quoted,
+        ignore_empty_lines=False,
+        invalid_row_handler=skip,
+    )
+    kept = pyarrow.csv.ConvertOptions(column_types=schema, include_columns=schema.names)
+    try:
+        yield from map(pa.table, pyarrow.csv.open_csv(open_bytes(path), layout, options, kept))
+    finally:
+        # An Arrow thread that let go of the handler while Python exits would abort the process.
+        del options, skip
+        released.wait(_RELEASE_SECONDS)
 
 
 def _find_header(

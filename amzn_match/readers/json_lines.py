@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -19,13 +19,11 @@ def read_json_lines(path: str, columns: Columns, settings: InputSettings) -> Ite
     # Numbers stay as written, so that an id such as 1E5 or one of 20 digits survives.
     decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
     with open_text(path, settings.encoding) as file:
-        lines = enumerate(iter(lambda: file.readline(MAX_ROW_BYTES), ""), 1)
-        while True:
+        lines = enumerate(_bounded_lines(path, file), 1)
+        while chunk := list(itertools.islice(lines, BATCH_ROWS)):
             records: dict[int, dict[str, Any]] = {}
             malformed = {}
-            for row, line in itertools.islice(lines, BATCH_ROWS):
-                if len(line) == MAX_ROW_BYTES:
-                    raise oversized_row_error(path)
+            for row, line in chunk:
                 try:
                     record = decode(line)
                 except (ValueError, RecursionError):
@@ -34,18 +32,23 @@ def read_json_lines(path: str, columns: Columns, settings: InputSettings) -> Ite
                     records[row] = record
                 elif line.strip():
                     malformed[row] = line[:200]
-            if not records:
-                if malformed:
-                    raise UserError(
-                        f"{path}, row {min(malformed)}: not JSON Lines. Write one object a line."
-                    )
-                return
+            if malformed and not records and chunk[0][0] == 1:
+                raise UserError(
+                    f"{path}, row {min(malformed)}: not JSON Lines. Write one object a line."
+                )
             table = _json_table(path, list(records.values()), columns)
             yield Batch(path, table, np.fromiter(records, np.int64), malformed)
 
 
+def _bounded_lines(path: str, file: TextIO) -> Iterator[str]:
+    while line := file.readline(MAX_ROW_BYTES):
+        if len(line) == MAX_ROW_BYTES:
+            raise oversized_row_error(path)
+        yield line
+
+
 def _json_table(path: str, records: list[dict[str, Any]], columns: Columns) -> pa.Table:
-    keys = list(dict.fromkeys(itertools.chain.from_iterable(records)))
+    keys = list(dict.fromkeys(itertools.chain.from_iterable(records)) or columns.required)
     if columns.missing(keys):
         columns.check(path, keys)
     cells: dict[str, pa.Array] = {}

@@ -21,8 +21,9 @@ UNKNOWN_PRODUCT = "product_id is not in the catalogue"
 
 _COLUMNS = Columns(required=("query", "product_id", "event"), optional=("count", "timestamp"))
 _EVENTS = {spelling_key(event.name): event for event in Event}
-_WHOLE_NUMBER = r"\d{1,12}(?:[.,]00?)?"
-_WITH_THOUSANDS = r"\d{1,3}(?:[,' \x{a0}\x{202f}]\d{3}){1,3}(?:\.00?)?"
+_NUMBER = r"\d+(?:[.,]\d+)?(?:[eE]\+?\d\d?)?"
+_WITH_THOUSANDS = r"\d{1,3}(?:[,' ]\d{3})+(?:\.\d+)?"
+_MAX_COUNT = 1e12
 
 
 def read_log(
@@ -86,7 +87,7 @@ def _counts(batch: Batch) -> np.ndarray:
     if "count" not in batch.table.column_names:
         return np.ones(len(batch.rows), np.int64)
     cells, cell_of_row = distinct(batch.table["count"])
-    cells = trimmed(cells)
+    cells = trimmed(pc.utf8_normalize(cells, "NFKC"))
     if (unclear := matching(cells, r"\d{1,3}(?:\.\d{3})+")[cell_of_row]).any():
         at = int(np.argmax(unclear))
         raise UserError(
@@ -94,8 +95,10 @@ def _counts(batch: Batch) -> np.ndarray:
             f"{cells[cell_of_row[at]].as_py()!r} could mark thousands or decimals. "
             "Save counts as plain whole numbers."
         )
-    readable = matching(cells, f"{_WHOLE_NUMBER}|{_WITH_THOUSANDS}")
-    digits = pc.replace_substring_regex(cells.filter(readable), r"[.,]00?$|\D", "")
-    counts = is_blank(cells).astype(np.int64)
-    counts[readable] = digits.cast(pa.int64()).to_numpy()
-    return counts[cell_of_row]
+    grouped = matching(cells, _WITH_THOUSANDS)
+    cells = pc.if_else(grouped, pc.replace_substring_regex(cells, "[,' ]", ""), cells)
+    readable = matching(cells, _NUMBER)
+    counts = is_blank(cells).astype(np.float64)
+    counts[readable] = pc.replace_substring(cells.filter(readable), ",", ".").cast(pa.float64())
+    is_whole = (counts == counts.round()) & (counts < _MAX_COUNT)
+    return np.where(is_whole, counts, 0).astype(np.int64)[cell_of_row]

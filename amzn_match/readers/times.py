@@ -49,16 +49,11 @@ def _cast(cells: pa.Array, zone: str | None) -> np.ndarray:
 
 def _from_numbers(numbers: np.ndarray) -> np.ndarray:
     """For dates since 1973, a number's size gives its unit away."""
-    microseconds = np.select(
-        [(numbers > 30_000) & (numbers < 80_000), numbers < 1e11, numbers < 1e14, numbers < 1e17],
-        [
-            np.round((numbers - _SPREADSHEET_DAYS_BEFORE_1970) * _MICROSECONDS_A_DAY, -3),
-            numbers * 1e6,
-            numbers * 1e3,
-            numbers,
-        ],
-        numbers / 1e3,
-    )
+    if ((numbers > 30_000) & (numbers < 80_000)).all():
+        microseconds = np.round((numbers - _SPREADSHEET_DAYS_BEFORE_1970) * _MICROSECONDS_A_DAY, -3)
+    else:
+        units = np.select([numbers < 1e11, numbers < 1e14, numbers < 1e17], [1e6, 1e3, 1], 1e-3)
+        microseconds = numbers * units
     return np.round(microseconds).astype(np.int64)
 
 

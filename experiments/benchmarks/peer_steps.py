@@ -52,7 +52,7 @@ def torch_step(version: str, table_rows: int) -> tuple[Step, Callable[..., Any]]
             values.requires_grad_()
             backward(functional.embedding_bag(places, values, offsets), labels, weights)
             options = {"beta1": 0.9, "beta2": 0.999, "lr": 1e-3, "weight_decay": 0, "eps": 1e-8}
-            tensors = [values.data], [values.grad], [mean], [square], [], [count]
+            tensors: Any = [values.data], [values.grad], [mean], [square], [], [count]
             adam(*tensors, fused=True, amsgrad=False, maximize=False, **options)
             for whole, part in zip(state, (values.data, mean, square), strict=True):
                 whole.index_copy_(0, rows, part)

@@ -74,7 +74,7 @@ def main(_: list[str]) -> None:
         trained = run_module("experiments.benchmarks.peer_models", *arguments, env=TUNED_ALLOCATOR)
         times.append([f"{name}: training alone", f"{trained.result:.1f}"])
         cosines, bm25 = np.load(work / "scores.npy"), np.array(list(task.bm25())).clip(0)
-        fused = sum(part / part.max(axis=1, keepdims=True).clip(1e-9) for part in (cosines, bm25))
+        fused = np.add(*(x / x.max(axis=1, keepdims=True).clip(1e-9) for x in (cosines, bm25)))
         systems[name], systems[f"{name}, with BM25"] = (
             matching(task, cosines),
             matching(task, fused),

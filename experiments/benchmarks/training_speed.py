@@ -3,6 +3,7 @@
 import itertools
 import shutil
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -25,13 +26,13 @@ def save_batches(data: TrainingData, path: Path) -> float:
     """Writes our own first batches as flat bags of table rows. Returns the tokens in a pair."""
     arguments = Arguments([PAPER_FLAGS])
     recipe = Recipe(data, arguments.settings(ModelSettings), arguments.settings(TrainSettings), 0)
-    arrays = {"table_rows": data.vocabulary.rows, "count": _PEER_BATCHES}
+    arrays: dict[str, Any] = {"table_rows": data.vocabulary.rows, "count": _PEER_BATCHES}
     for n, pairs in enumerate(itertools.islice(recipe.source().steps(0, False), _PEER_BATCHES)):
         counts = pairs.words @ pairs.word_rows.astype(np.int64) + pairs.span_rows
         ids, sizes = np.repeat(counts.indices, counts.data).astype(np.int64), counts.sum(axis=1)
         arrays |= {f"ids{n}": ids, f"offsets{n}": np.cumsum(sizes) - sizes}
         arrays |= {f"labels{n}": pairs.labels.astype(np.int64), f"weights{n}": pairs.weights}
-    np.savez(path, **arrays)  # type: ignore[arg-type]
+    np.savez(path, **arrays)
     return len(ids) / len(pairs.labels)
 
 

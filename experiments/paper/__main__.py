@@ -87,12 +87,12 @@ def main(_: list[str]) -> None:
     run_tables(list(map(Table.load, paths)))
     if "scaling" in _TABLES.value:
         plot = options.results_dir() / "scaling.png"
-        sections = scaling.sections(prepare(scaling.FLAGS), options.work_dir() / "rows", plot)
+        sections = scaling.sections(prepare, options.work_dir() / "rows", plot)
         markdown.publish(_section_file("scaling"), *sections)
 
     budget = [line for line in Path(_BUDGET.value).read_text().splitlines() if line[:2] == "--"]
     introduction = (
-        f"# The paper's experiments\n\nData: `{'/'.join(Path(options.LOGS.value).parts[-2:])}`. "
+        f"# The paper's experiments\n\nData: `{options.data_name()}`. "
         f"Every row is `experiments/paper.flags` with `{' '.join(budget)}` and its own change, "
         "scored on the held-out queries. Intervals are 95% over queries, and paired for "
         "differences. They leave out the variation between seeds. A tie allows 0.01. "

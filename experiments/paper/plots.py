@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from experiments.paper.tables import Results
@@ -18,7 +17,7 @@ def histograms(results: Results, path: Path) -> None:
         axes = figure.add_subplot(math.ceil(len(results) / 4), 4, number, title=name, yticks=[])
         for label in ("purchased", "impressed", "random"):
             if len(row[label]):
-                axes.hist(row[label], np.linspace(-1, 1, 61), density=True, alpha=0.5, label=label)
+                axes.hist(row[label], 60, (-1, 1), density=True, alpha=0.5, label=label)
     figure.axes[0].legend()
     figure.supxlabel("cosine of held-out pairs")
     figure.savefig(path, dpi=_DPI)

@@ -3,7 +3,7 @@
 import json
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,9 @@ from experiments.processes import Finished, run_module
 
 DIMENSIONS = (256, 512, 1024)
 # Fewer bins than the paper's, so that copies of the widest table fit in memory.
-FLAGS = ("--oov_bins=100000", "--batch_size=8192", "--steps=12")
+_BATCH = 8192
+_FLAGS = ("--oov_bins=100000", f"--batch_size={_BATCH}", "--steps=12")
+_STREAMED = ("--random_ratio=40", "--steps=160")
 _TIMER = "experiments.benchmarks.step_timer"
 _PAPER_ROWS = 650_000_000
 
@@ -48,9 +50,11 @@ def _measure(common: Sequence[str], dimension: int, layout: str, shards: int, ca
     return json.loads(path.read_bytes())
 
 
-def sections(common: Sequence[str], cache: Path, plot: Path) -> list[str]:
-    counts = [count for count in (2, 4, 8) if count <= (os.cpu_count() or 1)]
-    rows, curves, rates = [], {}, {}
+def sections(prepare: Callable[[Sequence[str]], list[str]], cache: Path, plot: Path) -> list[str]:
+    common, streamed = prepare(_FLAGS), prepare([*_FLAGS, *_STREAMED])
+    counts = [count for count in (2, 4, 8) if count <= max(os.cpu_count() or 1, 2)]
+    rows, seconds = [], {}
+    curves: dict[str, dict[float, float]] = {}
     for dimension in DIMENSIONS:
         single = _measure(common, dimension, "model-parallel", 1, cache)
         layouts = ["model-parallel", "data-parallel"]
@@ -69,21 +73,44 @@ def sections(common: Sequence[str], cache: Path, plot: Path) -> list[str]:
             if layout in layouts[:2]:
                 first = {1.0: 1000 * single["step_seconds"]}
                 curves.setdefault(f"{dimension}, {layout}", first)[shards] = milliseconds
-            if layout != "data-parallel":
-                rates[dimension, layout, shards] = run["pairs_per_second"]
+            seconds[dimension, layout, shards] = run["step_seconds"]
     plots.lines(curves, "shards, one core each", "ms a step", plot)
     header = ["Dimension", "Layout", "Shards", "ms a step", "Speed-up", "Bytes a shard sends"]
     return [
         "## Scaling",
-        f"The paper's recipe with `{' '.join(FLAGS)}`, one run at a time, and as many cores as "
+        f"The paper's recipe with `{' '.join(_FLAGS)}`, one run at a time, and as many cores as "
         "shards. The devices are logical CPUs, and the processes talk over loopback. Bytes are the "
         "size of a shard's part of each step's collectives. Memory is that of one process.",
         markdown.table([*header, "Table and state, GB", "Peak, GB"], rows),
         f"![Step time against shards]({plot.name})",
         "### 650 million rows, on paper",
-        "One pass at the rates above, which are those of a log that stays tokenised in memory.",
+        *_projection(_measure(streamed, DIMENSIONS[0], "model-parallel", 2, cache), seconds),
+    ]
+
+
+def _projection(streamed: Any, seconds: dict[tuple[int, str, int], float]) -> list[str]:
+    """Every machine reads the whole log, so only the step's own time divides among them."""
+    narrow, wide = (
+        seconds[width, "model-parallel", 2] for width in (DIMENSIONS[0], DIMENSIONS[-1])
+    )
+    reading = max(streamed["step_seconds"] - narrow, 0)
+    talking = max(seconds[DIMENSIONS[-1], "model-parallel, processes", 2] - wide, 0)
+    plans = [
+        (DIMENSIONS[0], 1, narrow),
+        (DIMENSIONS[-1], 1, wide),
+        (DIMENSIONS[-1], DIMENSIONS[-1] // DIMENSIONS[0], narrow + talking),
+    ]
+    return [
+        f"A log of several windows, tokenised anew in each pass, trains at "
+        f"{streamed['pairs_per_second']:,.0f} pairs a second on two cores at {DIMENSIONS[0]} "
+        "dimensions. The estimates add that cost of reading to the steps above, and for several "
+        "machines the cost of talking over loopback. A real network, and a log with more distinct "
+        "texts, would add to both.",
         markdown.table(
-            ["Dimension", "Layout", "Cores", "Hours a pass"],
-            [[*key, f"{_PAPER_ROWS / rate / 3600:.1f}"] for key, rate in rates.items()],
+            ["Dimension", "Two-core machines", "Hours a pass"],
+            [
+                [width, machines, f"{_PAPER_ROWS / _BATCH * (step + reading) / 3600:.1f}"]
+                for width, machines, step in plans
+            ],
         ),
     ]

@@ -8,7 +8,7 @@ import pytest
 
 from amzn_match.config import InputSettings
 from amzn_match.errors import UserError
-from amzn_match.readers import delimited
+from amzn_match.readers import delimited, json_lines
 from amzn_match.readers.audit import MALFORMED_ROW, Audit
 from amzn_match.readers.files import expand
 from amzn_match.readers.logs import UNKNOWN_EVENT, UNKNOWN_PRODUCT, read_log
@@ -95,10 +95,10 @@ def test_the_audit_places_each_dropped_row(read, monkeypatch, block_bytes):
 
 
 def test_counts(read):
-    cells = ["3", "", "2.0", '"1,200"', "0", "-1", "many", "2.5"]
+    cells = ["３", "", "2.0", '"1,200"', "1.2E+03", "0", "-1", "many", "2.5"]
     content = "query,product_id,event,count\n" + "".join(f"a,NA,click,{c}\n" for c in cells)
     rows, audit = read(content, columns=["count"])
-    assert rows == [(3,), (1,), (2,), (1200,)]
+    assert rows == [(3,), (1,), (2,), (1200,), (1200,)]
     assert audit.dropped.total() == 4
 
 
@@ -150,6 +150,13 @@ def test_spellings_of_a_time(read, cell):
 def test_bad_files_get_a_remedy(read, content, name, message):
     with pytest.raises(UserError, match=f"{name}.*{message}"):
         read(content, name)
+
+
+def test_json_lines_are_read_past_a_batch_of_blank_or_broken_lines(read, monkeypatch):
+    monkeypatch.setattr(json_lines, "BATCH_ROWS", 2)
+    lines = [*map(json.dumps, ROWS[:2]), "", "", "{", "{", *map(json.dumps, ROWS[2:])]
+    rows, audit = read("\n".join(lines), "log.jsonl")
+    assert (rows, audit.dropped) == (EXPECTED, {MALFORMED_ROW: 2})
 
 
 def test_quotes_can_be_plain_text(read):
