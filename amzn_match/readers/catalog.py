@@ -59,6 +59,7 @@ def _clean(batch: Batch, text_columns: Sequence[str]) -> tuple[pa.Table, Audit]:
     sieve.drop("no product_id", is_blank(ids), "title")
     sieve.drop("no title or attributes", is_blank(texts), "product_id")
     files = pa.DictionaryArray.from_arrays(np.zeros(len(ids), np.int8), [batch.path])
+    titles, texts = titles.cast(pa.large_string()), texts.cast(pa.large_string())  # Over 2 GB.
     columns = {"product_id": ids, "title": titles, "text": texts, "file": files, "row": batch.rows}
     return pa.table(columns).filter(sieve.kept), sieve.audit
 
