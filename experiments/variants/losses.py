@@ -13,7 +13,10 @@ from amzn_match.schema import Label
 POINTWISE = {
     "mse": keras.losses.mean_squared_error,
     "mae": keras.losses.mean_absolute_error,
-    "bce": lambda targets, scores: keras.losses.binary_crossentropy(targets, (1 + scores) / 2),
+    # Centred on 0.5. If a cosine of 0 meant even odds, the towers would just learn to point apart.
+    "bce": lambda targets, scores: keras.losses.binary_crossentropy(
+        targets, 10 * (scores - 0.5), from_logits=True
+    ),
 }
 
 
