@@ -2,6 +2,7 @@ from setuptools import find_packages, setup
 
 setup(
     name="amzn_match",
+    version="0.1.0",
     description="Semantic product search that a shop trains on its own search logs",
     python_requires=">=3.11",
     packages=find_packages(include=["amzn_match*"]),
@@ -34,7 +35,7 @@ setup(
             "ruff",
         ],
         "experiments": ["gensim", "matplotlib"],
-        "benchmarks": ["accelerate", "datasets", "sentence-transformers", "torch"],
+        "benchmarks": ["accelerate", "bm25s", "datasets", "sentence-transformers", "torch"],
     },
     entry_points={"console_scripts": ["amzn-match = amzn_match.__main__:main"]},
 )

@@ -1,9 +1,8 @@
 """`amzn-match NAME`: runs one of the commands."""
 
-import importlib
+import importlib.metadata
 import sys
 
-from amzn_match import __version__
 from amzn_match.cli.command import HELP_FLAGS
 
 NAMES = ("fit", "demo", "search", "evaluate", "preprocess", "train", "export", "index")
@@ -15,7 +14,7 @@ def main() -> None:
     if name in commands:
         commands[name].main(arguments)
     elif name == "--version":
-        print(__version__)
+        print(importlib.metadata.version("amzn_match"))
     elif name in HELP_FLAGS:
         print("Usage: amzn-match COMMAND [flags]\n")
         print("\n".join(f"  {name:<12}{c.run.__doc__}" for name, c in commands.items()))

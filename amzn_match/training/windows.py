@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 import tensorflow as tf
 
@@ -131,13 +132,14 @@ def _matrix(columns: Any, row_splits: Any, width: int) -> sp.csr_array:
 
 
 def _without_unused_columns(*matrices: sp.csr_array) -> tuple[np.ndarray, list[sp.csr_array]]:
-    is_used = np.zeros(matrices[0].shape[1], bool)
-    for matrix in matrices:
-        is_used[matrix.indices] = True
-    used = np.flatnonzero(is_used).astype(np.int32)
-    place = np.empty(len(is_used), np.int32)
-    place[used] = np.arange(len(used))
-    return used, [_matrix(place[m.indices], m.indptr, len(used)) for m in matrices]
+    """By hashing, as a mask over the columns would make a step's cost grow with the table."""
+    encoded = pa.array(np.concatenate([m.indices for m in matrices])).dictionary_encode()
+    used, place = np.unique(encoded.dictionary.to_numpy(), return_inverse=True)
+    columns = place.astype(np.int32).take(encoded.indices.to_numpy())
+    parts = np.split(columns, np.cumsum([m.nnz for m in matrices[:-1]], dtype=int))
+    return used.astype(np.int32), [
+        _matrix(part, m.indptr, len(used)) for part, m in zip(parts, matrices, strict=True)
+    ]
 
 
 def _sums(matrix: sp.csr_array | sp.csc_array) -> Sums:

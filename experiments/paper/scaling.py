@@ -16,7 +16,7 @@ from experiments.processes import Finished, run_module
 DIMENSIONS = (256, 512, 1024)
 # Fewer bins than the paper's, so that copies of the widest table fit in memory.
 _BATCH = 8192
-_FLAGS = ("--oov_bins=100000", f"--batch_size={_BATCH}", "--steps=12")
+_FLAGS = ("--oov_bins=100000", f"--batch_size={_BATCH}", "--steps=25")
 _STREAMED = ("--random_ratio=40", "--steps=160")
 _TIMER = "experiments.benchmarks.step_timer"
 _PAPER_ROWS = 650_000_000
