@@ -61,7 +61,7 @@ class Match:
             return np.ones(len(products), bool)
         has_known_word = any(term is not None for term in self.terms)
         cutoff = self.index.calibration.cutoff.score_for(precision, has_known_word)
-        vector = (self.literal if mode == "semantic" or not has_known_word else self.respelt).vector
+        vector = (self.literal if mode == "semantic" else self.respelt).vector
         passes = self.index.vectors[products] @ vector >= cutoff
         if mode == "hybrid" and len(products):
             passes |= self._has_terms(self.terms, products).all(axis=0)

@@ -17,7 +17,7 @@ def histograms(results: Results, path: Path) -> None:
         axes = figure.add_subplot(math.ceil(len(results) / 4), 4, number, title=name, yticks=[])
         for label in ("purchased", "impressed", "random"):
             if len(row[label]):
-                axes.hist(row[label], 60, (-1, 1), density=True, alpha=0.5, label=label)
+                axes.hist(row[label], 60, range=(-1, 1), density=True, alpha=0.5, label=label)
     figure.axes[0].legend()
     figure.supxlabel("cosine of held-out pairs")
     figure.savefig(path, dpi=_DPI)
