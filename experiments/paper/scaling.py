@@ -82,10 +82,24 @@ def sections(prepare: Callable[[Sequence[str]], list[str]], cache: Path, plot: P
         "shards. The devices are logical CPUs, and the processes talk over loopback. Bytes are the "
         "size of a shard's part of each step's collectives. Memory is that of one process.",
         markdown.table([*header, "Table and state, GB", "Peak, GB"], rows),
+        _verdict(seconds),
         f"![Step time against shards]({plot.name})",
         "### 650 million rows, on paper",
         *_projection(_measure(streamed, DIMENSIONS[0], "model-parallel", 2, cache), seconds),
     ]
+
+
+def _verdict(seconds: dict[tuple[int, str, int], float]) -> str:
+    narrow, wide = (
+        seconds[width, "one device", 1] / seconds[width, "model-parallel", 2]
+        for width in (DIMENSIONS[0], DIMENSIONS[-1])
+    )
+    words = {True: "holds", False: "**does not hold**"}
+    return (
+        f"The paper found that more devices speed up large dimensions, which {words[wide > 1]} "
+        f"here, and that they slow down small ones, which {words[narrow < 1]}. These are single "
+        "runs, on devices that share their memory."
+    )
 
 
 def _projection(streamed: Any, seconds: dict[tuple[int, str, int], float]) -> list[str]:
