@@ -35,7 +35,7 @@ _SHOWN = [metrics.MATCHING.index(name) for name in ("Recall@100", "nDCG@10")]
 
 
 class WithoutRespelling(Index):
-    def _respelt(self, literal: list[Reading], depth: int) -> dict[int, Reading]:
+    def _respelt(self, literal: list[Reading], strange: set[str], depth: int) -> dict[int, Reading]:
         return {}
 
 

@@ -6,7 +6,7 @@ from absl import flags, logging
 
 from experiments.processes import ROOT
 
-flags.FLAGS.verbosity = logging.ERROR
+flags.FLAGS.verbosity = logging.ERROR  # type: ignore[assignment]
 LOGS = flags.DEFINE_string("logs", None, "Log files or globs.")
 CATALOG = flags.DEFINE_string("catalog", None, "The catalogue.", required=True)
 _WORK_DIR = flags.DEFINE_string("work_dir", "runs", "For data folders, models and finished rows.")

@@ -47,6 +47,12 @@ class Tokenizer:
             self._rows(tokens.across_words, words.nrows()),
         )
 
+    def knows(self, words: tf.Tensor) -> tf.Tensor:
+        """Whether each word has a row of its own."""
+        if Kind.UNIGRAM.value not in self.tables:
+            return tf.zeros(tf.shape(words), tf.bool)
+        return self.tables[Kind.UNIGRAM.value].lookup(words) != _UNKNOWN
+
     def _rows(self, tokens: dict[Kind, tf.RaggedTensor], count: tf.Tensor) -> tf.RaggedTensor:
         parts = [self._look_up(kind, values) for kind, values in tokens.items()]
         if not parts:

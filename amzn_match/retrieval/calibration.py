@@ -54,7 +54,7 @@ class Cutoff:
     def score_for(self, precision: float | None, has_known_word: bool = True) -> float:
         """The lowest cosine that gives this precision, or the default one.
 
-        A query with no word of the catalogue must also score higher than nonsense does.
+        A query with no known word must also score higher than nonsense does.
         """
         wanted = self.default_precision if precision is None else precision
         score = float(CUTOFFS[np.argmax(np.append(self.precisions[:-1], 1) >= wanted)])

@@ -15,6 +15,8 @@ from amzn_match.schema import Tower
 class Encoder(Protocol):
     def normalize(self, texts: pa.Array) -> pa.Array: ...
 
+    def knows(self, words: pa.Array) -> np.ndarray: ...
+
     def embed(self, normalized: pa.Array, tower: Tower) -> np.ndarray: ...
 
 
@@ -29,6 +31,9 @@ class SavedEncoder:
 
     def normalize(self, texts: pa.Array) -> pa.Array:
         return normalize_all(texts, self._model.normalize)
+
+    def knows(self, words: pa.Array) -> np.ndarray:
+        return np.asarray(self._model.knows(as_tensor(words)))
 
     def embed(self, normalized: pa.Array, tower: Tower) -> np.ndarray:
         embed = self._model.embed_queries if tower == Tower.QUERY else self._model.embed_products

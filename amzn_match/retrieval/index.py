@@ -22,7 +22,7 @@ from amzn_match.retrieval.lookup import Lookup
 from amzn_match.retrieval.match import Match, Reading
 from amzn_match.retrieval.neighbors import nearest, top_rows
 from amzn_match.retrieval.part_numbers import index_part_numbers
-from amzn_match.retrieval.spelling import respell
+from amzn_match.retrieval.spelling import respell, strange_words
 from amzn_match.retrieval.word_vectors import WordVectors, embed_words
 from amzn_match.schema import Tower
 
@@ -126,17 +126,20 @@ class Index:
             texts = self.encoder.normalize(text_array(list(queries[at : at + _QUERIES_AT_ONCE])))
             words = analyze(texts).by_text()
             vectors = np.zeros((len(texts), self.vectors.shape[1]), np.float32)
+            strange: set[str] = set()
             if mode != "lexical":
                 vectors = self.encoder.embed(texts, Tower.QUERY)
+                strange = strange_words(words, self.lexical, self.encoder)
             literal = self._readings(words, vectors, depth)
             respelt, word_vectors = {}, {}
             if mode == "hybrid":
-                respelt = self._respelt(literal, depth)
+                respelt = self._respelt(literal, strange, depth)
                 distinct = sorted({w for each in (*literal, *respelt.values()) for w in each.words})
                 word_vectors = dict(zip(distinct, embed_words(distinct, self.encoder), strict=True))
             for row, text in enumerate(texts.to_pylist()):
                 readings = literal[row], respelt.get(row, literal[row])
-                yield Match(self, text, *readings, word_vectors, depth)
+                is_strange = strange.issuperset(words[row])
+                yield Match(self, text, *readings, word_vectors, is_strange, depth)
 
     def _readings(self, words: list[list[str]], vectors: np.ndarray, depth: int) -> list[Reading]:
         # A text without tokens has a zero vector, which is near to nothing.
@@ -145,9 +148,9 @@ class Index:
         neighbors = [rows[self.vectors[rows, 0] != 0] for rows in neighbors]
         return list(map(Reading, words, vectors, neighbors))
 
-    def _respelt(self, literal: list[Reading], depth: int) -> dict[int, Reading]:
+    def _respelt(self, literal: list[Reading], strange: set[str], depth: int) -> dict[int, Reading]:
         """The queries that respelling changes. Each vector lies between the two spellings'."""
-        words = respell([reading.words for reading in literal], self.lexical, self.encoder)
+        words = respell([reading.words for reading in literal], strange, self.lexical, self.encoder)
         changed = {row: new for row, new in enumerate(words) if new != literal[row].words}
         if not changed:
             return {}

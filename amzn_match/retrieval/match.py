@@ -34,6 +34,8 @@ class Match:
     respelt: Reading
     """For hybrid search. It is `literal` itself unless a word was replaced."""
     word_vectors: dict[str, np.ndarray]
+    is_strange: bool
+    """Whether neither the catalogue nor the model knows any of its words."""
     depth: int
     """How many candidates each source gives."""
 
@@ -59,7 +61,7 @@ class Match:
         """Hybrid search also trusts a product that has every word, or that shoppers chose."""
         if mode == "lexical":
             return np.ones(len(products), bool)
-        has_known_word = any(term is not None for term in self.terms)
+        has_known_word = not self.is_strange or len(self.history["product"]) > 0
         cutoff = self.index.calibration.cutoff.score_for(precision, has_known_word)
         vector = (self.literal if mode == "semantic" else self.respelt).vector
         passes = self.index.vectors[products] @ vector >= cutoff

@@ -1,4 +1,4 @@
-"""Replaces query words that no product has with the catalogue's spelling, for hybrid search."""
+"""Replaces strange query words with the catalogue's spelling, for hybrid search."""
 
 import itertools
 
@@ -17,14 +17,21 @@ _MIN_COSINE = 0.2
 _COSINE_WEIGHT, _EDIT_COST = 4, 2
 
 
-def respell(queries: list[list[str]], lexical: LexicalIndex, encoder: Encoder) -> list[list[str]]:
-    """Prefers a spelling that is near, that the model finds similar, and that fits the other words.
+def strange_words(queries: list[list[str]], lexical: LexicalIndex, encoder: Encoder) -> set[str]:
+    """The words that no product has, and that the model did not learn from the log either.
 
-    The model's say keeps a synonym that it has learned, `sneakers`, from becoming `speakers`.
+    A learned synonym is not strange: `sneakers` must not become `speakers`, nor pass for nonsense.
     """
     words = list(dict.fromkeys(itertools.chain.from_iterable(queries)))
-    unknown = [word for word, term in zip(words, lexical.terms(words), strict=True) if term is None]
-    options = {word: near for word in unknown if (near := _options(word, lexical))}
+    absent = [word for word, term in zip(words, lexical.terms(words), strict=True) if term is None]
+    return set(itertools.compress(absent, ~encoder.knows(pa.array(absent)))) if absent else set()
+
+
+def respell(
+    queries: list[list[str]], strange: set[str], lexical: LexicalIndex, encoder: Encoder
+) -> list[list[str]]:
+    """Prefers a spelling that is near, similar by the model, and found with the other words."""
+    options = {word: near for word in sorted(strange) if (near := _options(word, lexical))}
     if not options:
         return queries
     texts = list(dict.fromkeys(itertools.chain(options, *options.values())))

@@ -25,6 +25,7 @@ def write_saved_model(model: TwoTowerModel, tokenizer: Tokenizer, folder: Path) 
     root.weights = [part.variable for part in (*model.table_parts(), *model.other_parts())]
     root.tables = tokenizer.tables
     root.normalize = function(normalize, "text")
+    root.knows = function(tokenizer.knows, "word")
     root.embed_queries = function(partial(embed, Tower.QUERY), "normalized")
     root.embed_products = function(partial(embed, Tower.PRODUCT), "normalized")
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Generator, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,7 +69,11 @@ class Trainer:
         self._step = tf.function(
             self._run_step, input_signature=[specs, tf.TensorSpec([])], autograph=False
         )
-        self._embed = tf.function(self._run_embed, reduce_retracing=True, autograph=False)
+        texts = [tf.TensorSpec([None], tf.string)]
+        self._embed = [
+            tf.function(partial(self._run_embed, tower=tower), texts, autograph=False)
+            for tower in Tower
+        ]
 
     def train(self, pairs: Iterable[Pairs], first_step: int) -> Generator[float, None, None]:
         """Takes a step for each of `pairs`, and yields its loss."""
@@ -101,10 +106,13 @@ class Trainer:
     def normalize(self, texts: pa.Array) -> pa.Array:
         return normalize_all(texts)
 
+    def knows(self, words: pa.Array) -> np.ndarray:
+        return np.asarray(self._tokenizer.knows(as_tensor(words)))
+
     def embed(self, normalized: pa.Array, tower: Tower) -> np.ndarray:
         chunks = range(0, len(normalized) or 1, _ENCODE_TEXTS)
         tensors = (as_tensor(normalized[at : at + _ENCODE_TEXTS]) for at in chunks)
-        return np.concatenate([self._embed(chunk, tower).numpy() for chunk in tensors])
+        return np.concatenate([self._embed[tower](chunk).numpy() for chunk in tensors])
 
     def refresh_statistics(self, pairs: Iterable[Pairs], steps: int = 8) -> None:
         """Recomputes batch normalisation's averages, which lag far behind after a short run."""

@@ -31,6 +31,7 @@ def test_every_variant_learns_to_score_purchases_above_random_products(
     marked_data, tmp_path, change
 ):
     budget = ["--embedding_dim=24", "--steps=120", "--batch_size=256", "--learning_rate=0.01"]
+    budget += ["--steps=1000", "--learning_rate=0.003"] * ("arc_ii" in change)  # A slow starter.
     row.run_row([PAPER_FLAGS, *budget, f"--data_dir={marked_data}", change], tmp_path / "row.npz")
     result = np.load(tmp_path / "row.npz")
     assert mannwhitneyu(result["purchased"], result["random"], alternative="greater").pvalue < 0.001

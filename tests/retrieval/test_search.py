@@ -6,6 +6,7 @@ import pytest
 from amzn_match.config import DataSettings, SearchSettings, TrainSettings
 from amzn_match.retrieval.index import Index
 from amzn_match.schema import Tower
+from amzn_match.shop.stock import SYNONYMS
 from amzn_match.stages.export import export
 from amzn_match.stages.index import build_index
 from amzn_match.stages.preprocess import preprocess
@@ -25,6 +26,17 @@ def titles(index, query, mode="hybrid", k=3, **settings):
 def test_synonyms_and_typos_are_found_where_bm25_finds_nothing(demo_index, mode, query, wanted):
     assert [wanted in title for title in titles(demo_index, query, mode)] == [True] * 3
     assert titles(demo_index, query, "lexical") == []
+
+
+@pytest.mark.parametrize("mode", ["semantic", "hybrid"])
+def test_learned_synonyms_are_neither_respelt_nor_cut_off(demo_index, mode):
+    for kind, synonyms in SYNONYMS.items():
+        for synonym in synonyms:
+            found = titles(demo_index, synonym, mode, k=10)
+            assert len(found) == 10, synonym
+            assert sum(kind in title for title in found) >= 6, synonym
+    (match,) = demo_index.match(["red sneakers settee"])
+    assert match.respelt.words == ["red", "sneakers", "settee"]
 
 
 @pytest.mark.parametrize("mode", MODES)
