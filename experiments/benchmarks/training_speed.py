@@ -67,7 +67,8 @@ def main(_: list[str]) -> None:
     bins = 10 * data.vocabulary.rows - data.vocabulary.known_rows
     large = [*usual, f"--data_dir={work / 'large'}", f"--oov_bins={bins}"]
     run_module("amzn_match.preprocess", *large)
-    sizes = [run_module(_TIMER, *flags, "--steps=60") for flags in (usual, large)]
+    before, tenfold, after = (run_module(_TIMER, *f, "--steps=60") for f in (usual, large, usual))
+    sizes = [min(before, after, key=lambda size: size.result["step_seconds"]), tenfold]
     shutil.rmtree(work)
 
     markdown.publish(
@@ -89,6 +90,7 @@ def main(_: list[str]) -> None:
             ],
         ),
         "## Ten times the rows",
+        "The usual table runs before and after the large one, and its faster run counts.",
         markdown.table(
             ["Table rows", "ms a step", "Table and Adam state, GB", "Peak memory, GB"],
             [

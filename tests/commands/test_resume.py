@@ -1,8 +1,9 @@
 import json
-import os
+import re
 import socket
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +12,6 @@ import tensorflow as tf
 from amzn_match.config import TokenSettings
 from amzn_match.stages.preprocess import preprocess
 
-RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 SETTINGS = {"embedding_dim": 32, "batch_size": 64, "steps": 400, "checkpoint_steps": 40}
 
 
@@ -94,14 +94,22 @@ def test_two_workers_survive_the_death_of_one(start_workers, small_data, uninter
     assert np.corrcoef(ours, expected)[0, 1] > 0.999
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Reads /proc")
 def test_each_of_two_workers_holds_half_of_the_table(start_workers, small_shop, tmp_path):
     def peak_bytes(bins):
         data, model = tmp_path / f"data{bins}", tmp_path / f"model{bins}"
         preprocess([small_shop[0]], small_shop[1], data, tokens=TokenSettings(oov_bins=bins))
         workers = start_workers(data_dir=data, model_dir=model, optimizer="adam", steps=2)
-        endings = [os.wait4(worker.pid, 0) for worker in workers]
-        assert [status for _, status, _ in endings] == [0, 0]
-        return np.array([usage.ru_maxrss * RSS_UNIT for *_, usage in endings])
+        # Not getrusage, whose peak a child inherits from this large process.
+        peaks = np.zeros(2)
+        while running := [(n, worker) for n, worker in enumerate(workers) if worker.poll() is None]:
+            for number, worker in running:
+                status = Path(f"/proc/{worker.pid}/status").read_text()
+                for kilobytes in re.findall(r"VmHWM:\s*(\d+)", status):
+                    peaks[number] = 1024 * int(kilobytes)
+            time.sleep(0.05)
+        assert [worker.returncode for worker in workers] == [0, 0]
+        return peaks
 
     table_and_state = 3 * 200_000 * 512 * 4
     shares = (peak_bytes(200_100) - peak_bytes(100)) / table_and_state
