@@ -35,7 +35,7 @@ setup(
             "ruff",
         ],
         "experiments": ["gensim", "matplotlib"],
-        "benchmarks": ["accelerate", "bm25s", "datasets", "sentence-transformers", "torch"],
+        "benchmarks": ["accelerate", "datasets", "sentence-transformers", "torch"],
     },
     entry_points={"console_scripts": ["amzn-match = amzn_match.__main__:main"]},
 )
