@@ -111,9 +111,9 @@ class Match:
 
     @functools.cached_property
     def _relative_bm25(self) -> np.ndarray:
-        scores = self.index.lexical.scores(self._respelt_terms)
-        scores /= scores.max() or 1
-        return scores
+        unchanged = self.respelt is self.literal
+        scores = self._bm25 if unchanged else self.index.lexical.scores(self._respelt_terms)
+        return scores / (scores.max() or 1)
 
     @functools.cached_property
     def _part_numbers(self) -> np.ndarray:

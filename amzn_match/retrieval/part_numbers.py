@@ -50,8 +50,8 @@ def find_part_numbers(query: str, codes: Lookup, lexical: LexicalIndex) -> np.nd
             code = "".join(piece)
             if len(code) >= _MIN_CHARACTERS and (piece == words or _UNMISTAKABLE.fullmatch(code)):
                 products = codes.find(code)["product"]
-                sharing = len(lexical.products_with_all(piece)) if len(products) else 0
-                if 0 < max(len(products), sharing) <= _MAX_PRODUCTS:
+                is_rare = 0 < len(products) <= _MAX_PRODUCTS
+                if is_rare and len(lexical.products_with_all(piece)) <= _MAX_PRODUCTS:
                     return products
     return np.zeros(0, np.int32)
 
