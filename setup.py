@@ -10,11 +10,14 @@ setup(
     install_requires=[
         "absl-py>=2.1",
         "apache-beam>=2.79,<3",
+        "duckdb>=2,<3",
         "filelock>=3.25",
+        "google-crc32c>=1.7",
         "jinja2>=3.1",
         "keras>=3.12,<4",
+        "lxml>=6",
         "numpy>=2",
-        "pyarrow>=20",
+        "pyarrow>=22",
         "pystemmer>=3,<4",
         "python-dateutil>=2.8",
         "rapidfuzz>=3",
@@ -23,9 +26,12 @@ setup(
         "tensorflow>=2.22,<2.23",
         "tensorflow-text>=2.22,<2.23",
         "tqdm>=4.66",
+        "xxhash>=3.5",
     ],
     extras_require={
+        "dask": ["apache-beam[dask]"],
         "dev": [
+            "apache-beam[dask]",
             "bm25s",
             "hypothesis",
             "import-linter",

@@ -2,6 +2,7 @@
 
 import codecs
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -14,10 +15,19 @@ def setting(
     choices: Sequence[str] = (),
     least: float = 0,
     below: float = float("inf"),
+    keys: Sequence[str] = (),
 ) -> Any:
-    """A field with its flag's help. A number must lie in [least, below). None means automatic."""
-    metadata = {"help": help, "choices": choices, "least": least, "below": below}
+    """A field with its flag's help. A number must lie in [least, below). None means automatic.
+
+    With `keys`, the value is a list of key=value pairs.
+    """
+    metadata = {"help": help, "choices": choices, "least": least, "below": below, "keys": keys}
     return dataclasses.field(default=default, metadata=metadata)
+
+
+def name_pairs(entries: Sequence[str]) -> list[tuple[str, str]]:
+    """Splits a setting's key=value entries."""
+    return [(key.strip(), value.strip()) for key, _, value in (e.partition("=") for e in entries)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +39,12 @@ class Settings:
                 object.__setattr__(self, field.name, tuple(value))
             if rules["choices"] and value not in rules["choices"]:
                 raise UserError(f"--{field.name} must be one of {', '.join(rules['choices'])}.")
+            for key, theirs in name_pairs(value) if rules["keys"] else ():
+                if key not in rules["keys"] or not theirs:
+                    raise UserError(
+                        f"--{field.name} takes pairs such as {rules['keys'][0]}=YOURS, not "
+                        f"{key}={theirs}. On the left stands one of {', '.join(rules['keys'])}."
+                    )
             if type(value) in (int, float) and not rules["least"] <= value < rules["below"]:
                 upper = f" and below {rules['below']:g}" if rules["below"] < float("inf") else ""
                 raise UserError(f"--{field.name} must be at least {rules['least']:g}{upper}.")
@@ -58,6 +74,7 @@ class InputSettings(Settings):
     date_order: str = setting(
         "auto", "How to read a date such as 01/02/2024.", ("auto", "day_first", "month_first")
     )
+    locale: str | None = setting(None, "Of ESCI's files, take only this locale: us, es or jp.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -87,8 +104,42 @@ class DataSettings(Settings):
     text_columns: tuple[str, ...] = setting(
         (), "Catalogue columns that follow the title in a product's text. Default: all."
     )
+    catalog_columns: tuple[str, ...] = setting(
+        (),
+        "Your catalogue's own column names, such as product_id=sku,title=name.",
+        keys=("product_id", "title", "parent_id"),
+    )
+    log_columns: tuple[str, ...] = setting(
+        (),
+        "Your log's own column names, such as query=term,product_id=sku,visitor_id=cookie.",
+        keys=(
+            *("query", "product_id", "event", "count", "timestamp"),
+            *("visitor_id", "query_id", "order_id"),
+        ),
+    )
+    event_names: tuple[str, ...] = setting(
+        (),
+        "Your log's own event names, such as purchase=order,click=tap,click=view.",
+        keys=("purchase", "add_to_cart", "click", "impression", "search", "browse", "ignore"),
+    )
+    attribution_days: float = setting(
+        7, "How long after a search an event without a query id may be credited to it.", below=1e5
+    )
+    search_lists: str = setting(
+        "search|such|recherche|ricerca|b[uú]squeda|busca|zoek|検索|搜索",
+        "GA4: a regular expression that finds the names or pages of search-result lists.",
+    )
     max_lost_share: float = setting(0.5, "Stop if a larger share of the log's rows is unusable.")
-    partitions: int = setting(8, "Parts that the log is counted in, and files written.", least=1)
+    partitions: int = setting(
+        8, "Parts that the log is counted in, and files written.", least=1, below=1 << 16
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            re.compile(self.search_lists)
+        except re.error as error:
+            raise UserError(f"--search_lists is not a regular expression: {error}.") from None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 from amzn_match.artifacts import read_manifest
 from amzn_match.cli.command import Command
 from amzn_match.cli.flags import Arguments
-from amzn_match.config import SearchSettings
+from amzn_match.config import InputSettings, SearchSettings
 from amzn_match.errors import UserError
 
 
@@ -14,34 +14,44 @@ def run(arguments: Arguments) -> None:
     index_dir = Path(arguments.path("index_dir"))
     judgments = judgment_files(arguments)
     if not (judgments or arguments["data_dir"]):
-        raise UserError("Give --data_dir, or --queries with --qrels.")
+        raise UserError("Give --data_dir, or judgments as --qrels.")
     arguments.check_against(read_manifest(index_dir, "index"), index_dir)
     from amzn_match.stages.evaluate import evaluate, held_out_files
 
+    queries, qrels = judgments or held_out_files(arguments.path("data_dir"))
     evaluate(
         index_dir,
-        *(judgments or held_out_files(arguments.path("data_dir"))),
+        queries,
+        qrels,
         output_dir=arguments.path("output_dir") or index_dir.absolute().parent,
         live_run=arguments.path("live_run"),
         precision=arguments.settings(SearchSettings).precision,
-        encoding=arguments["encoding"] if judgments else "utf-8",
+        encoding=arguments.settings(InputSettings).encoding if judgments else "utf-8",
+        locale=arguments["locale"],
     )
 
 
-def judgment_files(arguments: Arguments) -> tuple[Path, Path] | None:
+def judgment_files(arguments: Arguments) -> tuple[str | None, str] | None:
     queries, qrels = arguments.path("queries"), arguments.path("qrels")
-    if qrels and not queries:
-        raise UserError("--qrels needs --queries, a file of id<TAB>text lines.")
     if queries and not (qrels or arguments["run_file"]):
         raise UserError("--queries needs --qrels, a file of TREC judgments.")
-    return (Path(queries), Path(qrels)) if qrels else None
+    return (queries, qrels) if qrels else None
 
 
 COMMAND = Command(
     "evaluate",
     run,
     required=("index_dir",),
-    optional=("data_dir", "queries", "qrels", "live_run", "output_dir", "precision", "encoding"),
+    optional=(
+        "data_dir",
+        "queries",
+        "qrels",
+        "live_run",
+        "output_dir",
+        "precision",
+        "encoding",
+        "locale",
+    ),
 )
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ COMMAND = Command(
     "fit",
     run,
     required=("catalog", "output_dir"),
-    optional=("logs", "queries", "qrels", "live_run", "precision", "beam_option"),
+    optional=(*preprocess.COMMAND.optional, "queries", "qrels", "live_run", "precision"),
     settings=list(dict.fromkeys([*preprocess.COMMAND.settings, *train.COMMAND.settings])),
 )
 

@@ -18,6 +18,8 @@ def run(arguments: Arguments) -> None:
         arguments.settings(InputSettings),
         arguments["seed"],
         arguments["beam_option"],
+        arguments.path("scratch_dir"),
+        arguments.path("judged_queries"),
     )
 
 
@@ -25,7 +27,7 @@ COMMAND = Command(
     "preprocess",
     run,
     required=("catalog", "data_dir"),
-    optional=("logs", "beam_option"),
+    optional=("logs", "judged_queries", "beam_option", "scratch_dir"),
     settings=(InputSettings, DataSettings, TokenSettings, SeedSettings),
 )
 

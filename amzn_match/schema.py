@@ -1,6 +1,8 @@
 """Names and limits that the stages share."""
 
 import enum
+import re
+import urllib.parse
 
 MAX_TEXT_CHARACTERS = 4096
 
@@ -33,6 +35,11 @@ class Period(enum.IntEnum):
 class Tower(enum.IntEnum):
     QUERY = 0
     PRODUCT = 1
+
+
+def trec_id(name: str) -> str:
+    """TREC fields are split at white space, so white space within an id is percent-encoded."""
+    return re.sub(r"\s", lambda space: urllib.parse.quote(space[0]), name)
 
 
 # Where a SavedModel keeps the files that are not part of its graph.

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from absl import flags, logging
+from absl import app, flags, logging
 
 from experiments.processes import ROOT
 
 flags.FLAGS.verbosity = logging.ERROR  # type: ignore[assignment]
-LOGS = flags.DEFINE_string("logs", None, "Log files or globs.", required=True)
+LOGS = flags.DEFINE_string("logs", None, "Log files or globs.")
 CATALOG = flags.DEFINE_string("catalog", None, "The catalogue.", required=True)
 _WORK_DIR = flags.DEFINE_string("work_dir", "runs", "For data folders, models and finished rows.")
 _RESULTS_DIR = flags.DEFINE_string(
@@ -16,11 +16,13 @@ _RESULTS_DIR = flags.DEFINE_string(
 
 
 def input_flags() -> list[str]:
+    if not LOGS.value:
+        raise app.UsageError("This experiment needs --logs.")
     return [f"--logs={LOGS.value}", f"--catalog={CATALOG.value}"]
 
 
 def data_name() -> str:
-    return "/".join(Path(LOGS.value).parts[-2:])
+    return "/".join(Path(LOGS.value or "").parts[-2:])
 
 
 def work_dir() -> Path:

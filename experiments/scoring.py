@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from amzn_match.evaluation import metrics
 from amzn_match.features.text import normalize_all
-from amzn_match.readers.trec import read_qrels, read_queries, trec_id
+from amzn_match.readers.trec import read_qrels, read_queries
 from amzn_match.retrieval.encoder import Encoder
 from amzn_match.retrieval.lexical import LexicalIndex, analyze
 from amzn_match.retrieval.neighbors import top_rows
-from amzn_match.schema import Tower
+from amzn_match.schema import Tower, trec_id
 
 RANKING = tuple(f"Ranking {name}" for name in metrics.RANKING)
 

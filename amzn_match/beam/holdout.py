@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from amzn_match.hashing import hash_texts
-from amzn_match.readers.trec import trec_id
-from amzn_match.schema import QRELS_FILE, QUERIES_FILE
+from amzn_match.schema import QRELS_FILE, QUERIES_FILE, trec_id
 
 MAX_QUERIES = 20_000
 

@@ -1,119 +1,108 @@
-"""The second pass: splits, counts and samples the clean events, and writes the data folder."""
+"""The third pipeline: splits, counts and samples the events, and writes the training pairs."""
 
 import collections
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.feather
 import pyarrow.parquet as pq
-from apache_beam.pvalue import AsSingleton, TaggedOutput
 
-from amzn_match.beam.aggregation import EVENT_KEYS, SumTables, count_events
-from amzn_match.beam.holdout import choose_queries, write_holdout
+from amzn_match import storage
+from amzn_match.beam.aggregation import EVENT_KEYS, count_events, sum_by
+from amzn_match.beam.holdout import choose_queries
+from amzn_match.beam.runner import Runner
 from amzn_match.beam.sampling import pair_up, sample_classes
+from amzn_match.beam.scratch import Scratch, Share
 from amzn_match.beam.split import Split
-from amzn_match.beam.token_counts import BuildVocabulary
-from amzn_match.config import DataSettings, TokenSettings
+from amzn_match.beam.survey import EventFile, in_groups
+from amzn_match.config import DataSettings
 from amzn_match.features.records import HISTORY_SCHEMA, encode_products, write_records
-from amzn_match.schema import HISTORY_FILES, RECORD_FILES, Event, Label, Period, Tower
+from amzn_match.schema import HISTORY_FILES, RECORD_FILES, Event, Label, Period
 
+_EVENTS_PER_TASK = 1 << 22
 _IS_HELD_OUT = pc.field("period") == Period.HOLDOUT.value
 
 
+class Written(NamedTuple):
+    """One partition's result."""
+
+    positive: Event
+    tally: collections.Counter[str]
+    files: list[str]
+    held_out: Share
+    queries: Share
+    """Those that the vocabulary is counted over."""
+
+
+def write_pairs(
+    runner: Runner,
+    files: Sequence[EventFile],
+    catalog: pa.Table,
+    split: Split,
+    data: DataSettings,
+    seed: int,
+) -> list[Written]:
+    if not files:
+        return []
+    products = runner.scratch.write("products", pa.table({"encoded": encode_products(catalog)}))
+    job = _Pairs(runner.scratch, products, split, data, seed)
+    return runner.run("pairs", in_groups(files, _EVENTS_PER_TASK), job.count, job.write_partition)
+
+
 @dataclasses.dataclass(frozen=True)
-class PairJob:
-    folder: Path
+class _Pairs:
+    scratch: Scratch
+    products: Share
     split: Split
     data: DataSettings
-    tokens: TokenSettings
     seed: int
 
-    def build(
-        self, pipeline: beam.Pipeline, event_files: Sequence[str], catalog: beam.PCollection
-    ) -> dict[str, beam.PCollection]:
-        counts = (
-            pipeline
-            | "Events" >> beam.Create(event_files)
-            | beam.Map(pyarrow.feather.read_table)
-            | beam.FlatMap(count_events, self.split, self.data.partitions)
-            | beam.CombinePerKey(SumTables(EVENT_KEYS))
+    def count(self, number: int, files: list[EventFile]) -> Iterator[tuple[int, Share | Event]]:
+        """Counts before the shuffle, so that a query with half of all events stays small."""
+        events = pa.concat_tables(self.scratch.gather(file.share for file in files))
+        counts, hashes = count_events(events, self.split)
+        yield from self.scratch.scatter(
+            f"counts-{number:06}", hashes % self.data.partitions, counts
         )
-        positive = (
-            counts
-            | beam.Values()
-            | beam.Map(self._positive_event)
-            | beam.CombineGlobally(_strongest)
-        )
-        products = catalog | beam.Map(encode_products)
-        written = counts | beam.FlatMap(
-            self._write_partition, AsSingleton(positive), AsSingleton(products)
-        ).with_outputs("queries", "holdout", main="tallies")
-        held_out = (
-            written.holdout
-            | beam.CombineGlobally(choose_queries).without_defaults()
-            | beam.Map(self._write_holdout, AsSingleton(catalog))
-        )
-        product_texts = catalog | beam.Map(_product_texts)
-        vocabulary = (
-            (written.queries, product_texts)
-            | "Texts" >> beam.Flatten()
-            | BuildVocabulary(self.tokens)
-        )
-        return {
-            "positive": positive,
-            "tallies": written.tallies,
-            "held_out_queries": held_out,
-            "vocabulary": vocabulary,
-        }
+        strongest = Event(pc.max(counts.filter(~_IS_HELD_OUT)["event"]).as_py() or 0)
+        yield from ((partition, strongest) for partition in range(self.data.partitions))
 
-    def _positive_event(self, counts: pa.Table) -> int:
+    def write_partition(
+        self, partition: int, values: Iterable[Share | Event]
+    ) -> Iterator[tuple[int, Written]]:
+        values = list(values)
+        if not (shares := [value for value in values if isinstance(value, Share)]):
+            return
+        # An impression is never a positive, even in a log that has nothing else.
+        positive = max(Event.CLICK, *(value for value in values if isinstance(value, Event)))
         if self.data.positive_event != "auto":
-            return Event[self.data.positive_event.upper()].value
-        return int(pc.max(counts.filter(~_IS_HELD_OUT)["event"]).as_py() or 0)
+            positive = Event[self.data.positive_event.upper()]
+        counts = sum_by(EVENT_KEYS, self.scratch.gather(shares))
+        held_out = pair_up(counts.filter(_IS_HELD_OUT), positive)
+        pairs = pair_up(counts.filter(~_IS_HELD_OUT), positive)
 
-    def _write_partition(
-        self, keyed: tuple[int, pa.Table], positive: int, products: pa.Array
-    ) -> Iterator[Any]:
-        partition, counts = keyed
-        held_out = pair_up(counts.filter(_IS_HELD_OUT), Event(positive))
-        yield TaggedOutput("holdout", choose_queries([held_out]))
-
-        pairs = pair_up(counts.filter(~_IS_HELD_OUT), Event(positive))
+        products = self.scratch.read(self.products)["encoded"].chunk(0)
         rng = np.random.default_rng([self.seed, partition])
         sample = sample_classes(pairs, len(products), self.data, rng)
         part = f"{partition:05}-of-{self.data.partitions:05}"
+        files = [HISTORY_FILES.replace("*", part)]
+        with storage.creating(self.scratch.path(files[-1])) as file:
+            responded = pc.field("positive") + pc.field("clicked") > 0
+            pq.write_table(pairs.filter(responded).select(HISTORY_SCHEMA.names), file)
         if len(sample.records):
-            write_records(
-                str(self.folder / RECORD_FILES.replace("*", part)), sample.records, products
-            )
-        queries = pairs.filter(pc.field("positive") > 0)["query"].unique()
-        yield TaggedOutput("queries", (Tower.QUERY, queries))
-
-        responded = pc.field("positive") + pc.field("clicked") > 0
-        history = pairs.filter(responded).select(HISTORY_SCHEMA.names)
-        pq.write_table(history, self.folder / HISTORY_FILES.replace("*", part))
+            files.append(RECORD_FILES.replace("*", part))
+            with storage.creating(self.scratch.path(files[-1])) as file:
+                write_records(file, sample.records, products)
 
         labels = np.bincount(sample.records["label"].to_numpy(), minlength=len(Label))
         tally = collections.Counter({label.name.lower(): int(labels[label]) for label in Label})
         tally["held_out_rows"] = int(held_out["rows"].to_numpy().sum())
         tally["rows_without_positive"] = sample.rows_without_positive
         tally["rows_over_ratio"] = sample.rows_over_ratio
-        yield tally
-
-    def _write_holdout(self, pairs: pa.Table, catalog: pa.Table) -> int:
-        return write_holdout(pairs, catalog["product_id"], self.folder) if len(pairs) else 0
-
-
-def _strongest(events: Iterable[int]) -> int:
-    """An impression is never a positive, even in a log that has nothing else."""
-    return max([Event.CLICK.value, *events])
-
-
-def _product_texts(catalog: pa.Table) -> tuple[Tower, pa.Array]:
-    return Tower.PRODUCT, catalog["text"].combine_chunks()
+        queries = pa.table({"text": pairs.filter(pc.field("positive") > 0)["query"].unique()})
+        chosen = self.scratch.write(f"held_out-{part}", choose_queries([held_out]))
+        counted = self.scratch.write(f"queries-{part}", queries)
+        yield partition, Written(positive, tally, files, chosen, counted)

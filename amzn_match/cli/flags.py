@@ -17,7 +17,7 @@ from amzn_match.errors import UserError
 AnySettings = TypeVar("AnySettings", bound=config.Settings)
 
 _TEXT_FLAGS = {
-    "catalog": "The catalogue: a CSV, TSV, JSON Lines or Parquet file, or a glob.",
+    "catalog": "The catalogue: a CSV, TSV, JSON Lines, Parquet or XML file, or a glob.",
     "data_dir": "The folder of TFRecords, vocabulary and held-out queries.",
     "model_dir": "The folder of checkpoints and TensorBoard logs.",
     "export_dir": "The folder of numbered SavedModels.",
@@ -26,11 +26,14 @@ _TEXT_FLAGS = {
     "query": "The text to search for.",
     "queries": "A file of id<TAB>text lines.",
     "run_file": "Where to write the TREC run.",
-    "qrels": "TREC judgments for --queries.",
+    "qrels": "Judgments: Quepid's, ESCI's, WANDS's label.csv, or TREC qrels with --queries.",
+    "judged_queries": "The id<TAB>text lines for TREC qrels that are given as --logs.",
+    "scratch_dir": "Where the Beam job's workers keep their files. Default: beside --data_dir.",
     "live_run": "Your live engine's TREC run on the same queries, shown as one more column.",
 }
 _LIST_FLAGS = {
-    "logs": "Log files or globs, separated by commas. Omit it to train on the catalogue alone.",
+    "logs": "Files or globs of logs or judgments, separated by commas. Omit it to train on the "
+    "catalogue alone.",
     "beam_option": "An option for Beam, such as --beam_option=--runner=DaskRunner. May repeat.",
 }
 _DEFINERS: dict[Any, Callable[..., Any]] = {
@@ -82,6 +85,8 @@ class Arguments:
 
     def path(self, name: str) -> Any:
         """With ~ expanded, which a shell leaves alone after `=` and in a flagfile."""
+        if name.endswith("_dir") and name != "scratch_dir" and "://" in (self[name] or ""):
+            raise UserError(f"--{name} must be a local folder, or one on a mounted disk.")
         return os.path.expanduser(self[name]) if self[name] else None
 
     @property

@@ -10,8 +10,8 @@ import numpy as np
 from amzn_match.evaluation import metrics
 from amzn_match.evaluation.slices import SLICES
 from amzn_match.evaluation.systems import BM25, BUILT_IN, HYBRID, LIVE, Systems
-from amzn_match.readers.trec import trec_id
 from amzn_match.retrieval.index import Index
+from amzn_match.schema import trec_id
 
 SHOWN_RESULTS = 5
 _RANDOM_PER_QUERY, _MIN_RANDOM = 7, 20_000

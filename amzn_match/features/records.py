@@ -1,7 +1,9 @@
 """The layout of the tf.train.Example records: one for each (query, product) pair."""
 
 from collections.abc import Sequence
+from typing import BinaryIO
 
+import google_crc32c
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,7 +23,8 @@ HISTORY_SCHEMA = pa.schema(
     {"query": pa.string(), "product": pa.int32()}
     | dict.fromkeys(["positive", "clicked", "early_positive", "early_clicked"], pa.int64())
 )
-_WRITE_ROWS = 1 << 16
+_WRITE_ROWS = 1 << 14
+_NOTHING = pa.scalar(b"", pa.large_binary())
 
 
 def encode_products(catalog: pa.Table) -> pa.Array:
@@ -31,7 +34,7 @@ def encode_products(catalog: pa.Table) -> pa.Array:
     )
 
 
-def write_records(path: str, pairs: pa.Table, encoded_products: pa.Array) -> None:
+def write_records(file: BinaryIO, pairs: pa.Table, encoded_products: pa.Array) -> None:
     """Writes query, product (an index into `encoded_products`), label, weight and early_weight.
 
     Serialised protocol buffers merge when concatenated. So each distinct value is encoded once,
@@ -41,12 +44,31 @@ def write_records(path: str, pairs: pa.Table, encoded_products: pa.Array) -> Non
     for name in ("query", "label", "weight", "early_weight"):
         column = pairs[name].combine_chunks().dictionary_encode()
         parts.append((_encode(**{name: column.dictionary.to_pylist()}), column.indices.to_numpy()))
-    with tf.io.TFRecordWriter(path) as writer:
-        for start in range(0, len(pairs), _WRITE_ROWS):
-            pieces = [values.take(rows[start : start + _WRITE_ROWS]) for values, rows in parts]
-            joined = pc.binary_join_element_wise(*pieces, pa.scalar(b"", pa.large_binary()))
-            for record in joined.to_numpy(zero_copy_only=False):
-                writer.write(record)
+    for start in range(0, len(pairs), _WRITE_ROWS):
+        pieces = [values.take(rows[start : start + _WRITE_ROWS]) for values, rows in parts]
+        file.write(_framed(pc.binary_join_element_wise(*pieces, _NOTHING)))
+
+
+def _framed(records: pa.Array) -> pa.Buffer:
+    """TFRecord's length, checksum, data, checksum. TensorFlow's writer takes one call a record."""
+    lengths = _as_bytes(pc.binary_length(records).to_numpy().astype("<u8")).dictionary_encode()
+    heads = pc.binary_join_element_wise(
+        lengths.dictionary, _checksums(lengths.dictionary), _NOTHING
+    )
+    frames = pc.binary_join_element_wise(
+        heads.take(lengths.indices), records, _checksums(records), _NOTHING
+    )
+    return frames.buffers()[2][: frames.total_values_length]
+
+
+def _checksums(values: pa.Array) -> pa.Array:
+    sums = np.fromiter(map(google_crc32c.value, values.to_numpy(False)), "<u4", len(values))
+    return _as_bytes(((sums >> 15) | (sums << 17)) + np.uint32(0xA282EAD8))
+
+
+def _as_bytes(numbers: np.ndarray) -> pa.Array:
+    kind, buffers = pa.binary(numbers.itemsize), [None, pa.py_buffer(numbers)]
+    return pa.Array.from_buffers(kind, len(numbers), buffers).cast(pa.large_binary())
 
 
 def _encode(**columns: Sequence[str | int | float]) -> pa.Array:

@@ -22,6 +22,10 @@ class Audit:
     dropped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     samples: dict[str, list[tuple[str, int, str]]] = dataclasses.field(default_factory=dict)
     """For each reason, the first few places: file, row and the offending cell."""
+    tally: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    """Counts from which the audit's rates are worked out."""
+    extreme_times: tuple[int, ...] = ()
+    """The first and the last time of the usable rows, if they have times."""
 
     @classmethod
     def merged(cls, audits: Iterable["Audit"]) -> "Audit":
@@ -29,9 +33,20 @@ class Audit:
         for audit in audits:
             total.rows += audit.rows
             total.dropped.update(audit.dropped)
+            total.tally.update(audit.tally)
+            times = sorted([*total.extreme_times, *audit.extreme_times])
+            total.extreme_times = (*times[:1], *times[-1:])
             for reason, samples in audit.samples.items():
                 total._add_samples(reason, samples)
         return total
+
+    def after(self, rows: int) -> "Audit":
+        """The audit of a piece of a file that has this many rows before it."""
+        samples = {
+            reason: [(path, row + rows, cell) for path, row, cell in places]
+            for reason, places in self.samples.items()
+        }
+        return dataclasses.replace(self, samples=samples)
 
     def drop(self, reason: str, count: int, samples: Iterable[tuple[str, int, str]] = ()) -> None:
         if count:
@@ -75,6 +90,8 @@ class Sieve:
         self.audit.drop(MALFORMED_ROW, len(places), places)
 
     def drop(self, reason: str, where: np.ndarray, shown_column: str | None = None) -> None:
+        if not where.any():
+            return
         dropped = np.flatnonzero(where & self.kept)
         self.kept[dropped] = False
         first = dropped[:_SAMPLES_PER_REASON].tolist()

@@ -17,16 +17,26 @@ import pyarrow.csv
 from amzn_match.config import InputSettings
 from amzn_match.errors import UserError
 from amzn_match.readers.batches import Batch, Columns
-from amzn_match.readers.files import MAX_ROW_BYTES, open_bytes, open_text
+from amzn_match.readers.cells import contiguous
+from amzn_match.readers.files import MAX_ROW_BYTES, Piece, open_bytes, open_text, split_lines
 
 _HEADER_SEARCH_BYTES = 1 << 16
 _HEADER_SEARCH_ROWS = 50
 _RELEASE_SECONDS = 0.5
 _SEPARATORS = ",\t;|"
+# Added after a piece. It comes back as a row of its own unless the cut fell within a quoted cell.
+_END_MARK = "\x1e"
+
+split = split_lines
 
 
-def read_delimited(path: str, columns: Columns, settings: InputSettings) -> Iterator[Batch]:
-    separator, header_row, names = _find_header(path, columns, settings)
+def headers(file: Piece, settings: InputSettings) -> list[list[str]]:
+    return [names for _, _, names in _header_candidates(file, settings)]
+
+
+def read(piece: Piece, columns: Columns, settings: InputSettings) -> Iterator[Batch]:
+    path, (separator, header_row, names) = piece.path, _find_header(piece, columns, settings)
+    header_row = 0 if piece.start else header_row
     selected = columns.select(names)
     # Positions as names, since files repeat the names of blank and unused columns.
     wanted = {str(place): selected[name] for place, name in enumerate(names) if name in selected}
@@ -44,26 +54,28 @@ def read_delimited(path: str, columns: Columns, settings: InputSettings) -> Iter
 
     layout = pyarrow.csv.ReadOptions(
         column_names=[str(place) for place in range(len(names))],
-        skip_rows=header_row - 1,
+        skip_rows=max(header_row - 1, 0),
         encoding=settings.encoding,
         block_size=MAX_ROW_BYTES,
         use_threads=False,  # Arrow numbers the rows only when it reads them in order.
     )
-    schema, next_row = pa.schema(dict.fromkeys(wanted, pa.string())), header_row
-    tables = _parse(path, layout, schema, separator, settings.quoted_cells, skipped)
+    schema, next_row = pa.schema(dict.fromkeys(wanted, pa.string())), header_row or 1
+    tables = _parse(piece, layout, schema, separator, settings.quoted_cells, skipped)
     with contextlib.closing(tables):
         for table in filter(len, tables):
             gaps = np.array(list(skipped), np.int64)
             rows = np.arange(next_row, next_row + len(table) + len(gaps))
-            rows = rows[np.isin(rows, gaps, invert=True)][: len(table)]
+            rows = np.delete(rows, gaps[gaps <= rows[-1]] - next_row)[: len(table)]
             header, next_row = int(next_row == header_row), int(rows[-1]) + 1
             yield batch_of(table.slice(header), rows[header:], before=next_row)
+    if piece.stop is not None and skipped.pop(max(skipped, default=0), "").strip("\n") != _END_MARK:
+        raise UserError(f"{path} cannot be cut at byte {piece.stop}, within a quoted cell.")
     if skipped:
         yield batch_of(schema.empty_table(), np.arange(0), before=np.inf)
 
 
 def _parse(
-    path: str,
+    piece: Piece,
     layout: pyarrow.csv.ReadOptions,
     schema: pa.Schema,
     separator: str,
@@ -86,33 +98,42 @@ def _parse(
         invalid_row_handler=skip,
     )
     kept = pyarrow.csv.ConvertOptions(column_types=schema, include_columns=schema.names)
+    stream = open_bytes(piece, ending=_END_MARK.encode())
     try:
-        yield from map(pa.table, pyarrow.csv.open_csv(open_bytes(path), layout, options, kept))
+        yield from map(pa.table, pyarrow.csv.open_csv(stream, layout, options, kept))
     finally:
         # An Arrow thread that let go of the handler while Python exits would abort the process.
-        del options, skip
+        del options, skip, stream
         released.wait(_RELEASE_SECONDS)
 
 
 def _find_header(
-    path: str, columns: Columns, settings: InputSettings
+    file: Piece, columns: Columns, settings: InputSettings
 ) -> tuple[str, int, list[str]]:
-    """The separator, row number and cells of the first line that names the needed columns."""
-    with open_text(path, settings.encoding) as file:
-        lines = file.read(_HEADER_SEARCH_BYTES).split("\n")[:_HEADER_SEARCH_ROWS]
-    if not "".join(lines).strip():
-        raise UserError(f"{path} is empty. It needs columns named {', '.join(columns.required)}.")
+    """The first line that names the needed columns."""
+    if not (candidates := _header_candidates(file, settings)):
+        needed = ", ".join(columns.required)
+        raise UserError(f"{file.path} is empty. It needs columns named {needed}.")
+    complete = (candidate for candidate in candidates if not columns.missing(candidate[2]))
+    best = next(complete, None) or min(
+        candidates, key=lambda candidate: (len(columns.missing(candidate[2])), candidate[1])
+    )
+    columns.check(file.path, best[2])
+    return best
+
+
+def _header_candidates(file: Piece, settings: InputSettings) -> list[tuple[str, int, list[str]]]:
+    """The separator, row number and cells of the first lines, under each separator."""
+    with open_text(file, settings.encoding) as text:
+        lines = text.read(_HEADER_SEARCH_BYTES).split("\n")[:_HEADER_SEARCH_ROWS]
     if "\0" in lines[0]:
         raise UnicodeError
-    candidates = [
+    return [
         (separator, row, next(csv.reader([line], delimiter=separator)))
         for row, line in enumerate(lines, 1)
         for separator in _SEPARATORS
         if line.strip()
     ]
-    best = min(candidates, key=lambda candidate: len(columns.missing(candidate[2])))
-    columns.check(path, best[2])
-    return best
 
 
 def _with_uneven_rows(batch: Batch, separator: str, width: int, quoted: bool) -> Batch:
@@ -135,9 +156,9 @@ def _refuse_unclosed_quote(batch: Batch, columns: Columns, separator: str, width
     """An opening quote with no partner makes one cell of many rows, which would vanish unseen."""
     holds_rows = rf"(?s)\n([^{separator}]*[{separator}]){{{min(max(width - 1, 2), 50)}}}.*\n"
     suspects = [row for row, text in batch.malformed.items() if re.search(holds_rows, text)]
-    for name in columns.required:
-        cells = batch.table[name].combine_chunks()
-        if b"\n" in bytes(cells.buffers()[2] or b""):
+    for name in set(columns.required) & set(batch.table.column_names):
+        cells = contiguous(batch.table[name])
+        if (np.frombuffer(cells.buffers()[2] or b"", np.uint8) == ord("\n")).any():
             matches = pc.match_substring_regex(cells, holds_rows)
             suspects += batch.rows[matches.fill_null(False).to_numpy(zero_copy_only=False)].tolist()
     if suspects:

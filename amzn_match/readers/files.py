@@ -1,28 +1,81 @@
-"""Finding and opening the user's files."""
+"""Opening the user's files, whole or in pieces."""
 
 import codecs
-import glob
+import contextlib
+import csv
+import dataclasses
 import io
-import os
-from collections.abc import Iterable
+from collections.abc import Iterator
+from pathlib import PurePath
 
 import pyarrow as pa
 
+from amzn_match import storage
 from amzn_match.errors import UserError
 
 MAX_ROW_BYTES = 16 << 20
 
 
-def expand(patterns: Iterable[str | os.PathLike[str]]) -> list[str]:
-    """The files that these paths and globs name, each once."""
-    files: dict[str, str] = {}
-    for pattern in map(os.path.expanduser, patterns):
-        matches = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
-        matches = sorted(match for match in matches if os.path.isfile(match))
-        if not matches:
-            raise UserError(f"No file matches {pattern}. Give a file, or a glob like 'logs/*.csv'.")
-        files.update({os.path.realpath(match): match for match in matches})
-    return list(files.values())
+@dataclasses.dataclass(frozen=True)
+class Piece:
+    """A file, or a range of its bytes or row groups. Each piece numbers its rows from 1."""
+
+    path: str
+    """As the user wrote it, for messages."""
+    start: int = 0
+    stop: int | None = None
+    location: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "location", self.location or storage.absolute(self.path))
+
+    @property
+    def is_compressed(self) -> bool:
+        return self.path.lower().endswith(".gz")
+
+    @property
+    def suffix(self) -> str:
+        return PurePath(self.path.lower().removesuffix(".gz")).suffix
+
+    def whole(self) -> "Piece":
+        return dataclasses.replace(self, start=0, stop=None)
+
+
+def split_lines(file: Piece, encoding: str, piece_bytes: int) -> list[Piece]:
+    """Cuts a text file after line breaks, if its compression and encoding allow that."""
+    if file.is_compressed or "\n".encode(encoding) != b"\n":
+        return [file]
+    size, starts = storage.size(file.location), [0]
+    with storage.open_file(file.location) as stream:
+        while starts[-1] + piece_bytes < size:
+            stream.seek(starts[-1] + piece_bytes)
+            if len(stream.readline(MAX_ROW_BYTES)) == MAX_ROW_BYTES:
+                return [file]
+            starts.append(stream.tell())
+    ranges = zip(starts, [*starts[1:], size], strict=True)
+    pieces = [dataclasses.replace(file, start=a, stop=b) for a, b in ranges if a < b]
+    return pieces if len(pieces) > 1 else [file]
+
+
+def open_bytes(piece: Piece, ending: bytes = b"") -> pa.NativeFile:
+    """`ending` follows a range, on a line of its own."""
+    file = storage.open_file(piece.location)
+    if piece.stop is None:
+        return pa.input_stream(file, compression="gzip" if piece.is_compressed else None)
+    buffer = pa.allocate_buffer(piece.stop - piece.start + len(ending) + 1)
+    view = memoryview(buffer).cast("B")
+    with file:
+        file.seek(piece.start)
+        size = file.readinto(view[: piece.stop - piece.start])  # type: ignore[attr-defined]
+    if ending and bytes(view[size - 1 : size]) != b"\n":
+        ending = b"\n" + ending
+    view[size : size + len(ending)] = ending
+    return pa.BufferReader(buffer[: size + len(ending)])
+
+
+def open_text(file: Piece, encoding: str) -> io.TextIOWrapper:
+    is_utf8 = codecs.lookup(encoding).name == "utf-8"
+    return io.TextIOWrapper(open_bytes(file.whole()), "utf-8-sig" if is_utf8 else encoding)
 
 
 def oversized_row_error(path: str) -> UserError:
@@ -32,10 +85,18 @@ def oversized_row_error(path: str) -> UserError:
     )
 
 
-def open_bytes(path: str) -> pa.NativeFile:
-    return pa.input_stream(path, compression="gzip" if path.lower().endswith(".gz") else None)
-
-
-def open_text(path: str, encoding: str) -> io.TextIOWrapper:
-    is_utf8 = codecs.lookup(encoding).name == "utf-8"
-    return io.TextIOWrapper(open_bytes(path), "utf-8-sig" if is_utf8 else encoding)
+@contextlib.contextmanager
+def explaining_failures(path: str, encoding: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError, csv.Error) as error:
+        if isinstance(error, UnicodeError) or "invalid utf8" in str(error).lower():
+            raise UserError(
+                f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding with "
+                "--encoding (such as cp1252 or utf-16)."
+            ) from None
+        if "straddl" in str(error):
+            raise oversized_row_error(path) from None
+        raise UserError(
+            f"{path} cannot be read: {str(error)[:200]}. Check that the file is there and whole."
+        ) from None

@@ -1,9 +1,10 @@
 """JSON Lines files: one object a line."""
 
+import codecs
 import itertools
 import json
 from collections.abc import Iterator
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,66 +12,101 @@ import pyarrow.compute as pc
 
 from amzn_match.config import InputSettings
 from amzn_match.errors import UserError
-from amzn_match.readers.batches import BATCH_ROWS, Batch, Columns
-from amzn_match.readers.files import MAX_ROW_BYTES, open_text, oversized_row_error
+from amzn_match.readers.batches import Batch, Columns
+from amzn_match.readers.cells import text_array
+from amzn_match.readers.files import (
+    MAX_ROW_BYTES,
+    Piece,
+    open_bytes,
+    open_text,
+    oversized_row_error,
+    split_lines,
+)
+from amzn_match.sql import connect
+
+_HEADER_SEARCH_CHARACTERS = 1 << 20
+# Numbers stay as written, so that an id such as 1E5 or one of 20 digits survives.
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+
+split = split_lines
 
 
-def read_json_lines(path: str, columns: Columns, settings: InputSettings) -> Iterator[Batch]:
-    # Numbers stay as written, so that an id such as 1E5 or one of 20 digits survives.
-    decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
-    with open_text(path, settings.encoding) as file:
-        lines = enumerate(_bounded_lines(path, file), 1)
-        while chunk := list(itertools.islice(lines, BATCH_ROWS)):
-            records: dict[int, dict[str, Any]] = {}
-            malformed = {}
-            for row, line in chunk:
-                try:
-                    record = decode(line)
-                except (ValueError, RecursionError):
-                    record = None
-                if isinstance(record, dict):
-                    records[row] = record
-                elif line.strip():
-                    malformed[row] = line[:200]
-            if malformed and not records and chunk[0][0] == 1:
-                raise UserError(
-                    f"{path}, row {min(malformed)}: not JSON Lines. Write one object a line."
-                )
-            table = _json_table(path, list(records.values()), columns)
-            yield Batch(path, table, np.fromiter(records, np.int64), malformed)
+def headers(file: Piece, settings: InputSettings) -> list[list[str]]:
+    """The keys of the first objects, and of those that an index dump wraps in `_source`."""
+    with open_text(file, settings.encoding) as text:
+        start = text.read(_HEADER_SEARCH_CHARACTERS) + text.readline(MAX_ROW_BYTES)
+    records = list(filter(None, map(_decode, start.split("\n")[:1000])))
+    wrapped = [record["_source"] for record in records if isinstance(record.get("_source"), dict)]
+    return [list(dict.fromkeys(itertools.chain(*each))) for each in (records, wrapped)]
 
 
-def _bounded_lines(path: str, file: TextIO) -> Iterator[str]:
-    while line := file.readline(MAX_ROW_BYTES):
-        if len(line) == MAX_ROW_BYTES:
-            raise oversized_row_error(path)
-        yield line
+def read(piece: Piece, columns: Columns, settings: InputSettings) -> Iterator[Batch]:
+    (keys, _) = headers(piece, settings)
+    for lines, rows in _lines(piece, settings.encoding):
+        decoded = list(map(_decode, lines.to_pylist()))
+        records = [record for record in decoded if record is not None]
+        keys = list(dict.fromkeys(itertools.chain(keys, *records)))
+        if records and columns.missing(keys):
+            columns.check(piece.path, keys)
+        cells = dict.fromkeys(columns.required, pa.nulls(len(records), pa.string()))
+        for key, name in columns.select(keys).items():
+            values = text_array([record.get(key) for record in records])
+            cells[name] = pc.coalesce(cells[name], values) if name in cells else values
+        is_object = np.array([record is not None for record in decoded])
+        yield _batch(piece, pa.table(cells), lines, rows, is_object)
 
 
-def _json_table(path: str, records: list[dict[str, Any]], columns: Columns) -> pa.Table:
-    keys = list(dict.fromkeys(itertools.chain.from_iterable(records)) or columns.required)
-    if columns.missing(keys):
-        columns.check(path, keys)
-    cells: dict[str, pa.Array] = {}
-    for key, name in columns.select(keys).items():
-        values = text_array([record.get(key) for record in records])
-        cells[name] = pc.coalesce(cells[name], values) if name in cells else values
-    return pa.table(cells)
+def read_nested(piece: Piece, fields: pa.StructType, settings: InputSettings) -> Iterator[Batch]:
+    # DuckDB, because Arrow's parser refuses a field that is now a number and now a string.
+    shape = json.dumps(_shape(fields))
+    with connect() as database:
+        for lines, rows in _lines(piece, settings.encoding):
+            database.register("lines", pa.table({"line": lines}))
+            query = f"SELECT try(json_transform(line, '{shape}')) AS record FROM lines"
+            parsed = database.sql(query).to_arrow_table()
+            records = parsed["record"].combine_chunks()
+            table = pa.Table.from_struct_array(records.drop_null().cast(fields))
+            is_object = records.is_valid().to_numpy(zero_copy_only=False)
+            yield _batch(piece, table, lines, rows, is_object)
 
 
-def text_array(values: list[Any]) -> pa.Array:
+def _shape(kind: pa.DataType) -> Any:
+    if pa.types.is_struct(kind):
+        return {field.name: _shape(field.type) for field in kind}
+    return [_shape(kind.value_type)] if pa.types.is_list(kind) else "VARCHAR"
+
+
+def _decode(line: str) -> dict[str, Any] | None:
     try:
-        return pa.array(values, pa.string())
-    except (pa.ArrowException, UnicodeError):
-        return pa.array([_as_text(value) for value in values], pa.string())
+        record = _DECODER.decode(line)
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
 
 
-def _as_text(value: Any) -> str | None:
-    """Lists and objects, such as tags, give their values in order."""
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list):
-        return " ".join(filter(None, map(_as_text, value)))
-    if isinstance(value, bool):
-        return json.dumps(value)
-    return None if value is None else str(value).encode(errors="replace").decode()
+def _batch(
+    piece: Piece, table: pa.Table, lines: pa.Array, rows: np.ndarray, is_object: np.ndarray
+) -> Batch:
+    others = zip(rows[~is_object].tolist(), lines.filter(~is_object).to_pylist(), strict=True)
+    malformed = {row: line[:200] for row, line in others if line.strip()}
+    if malformed and not is_object.any() and (piece.start, rows[0]) == (0, 1):
+        raise UserError(
+            f"{piece.path}, row {min(malformed)}: not JSON Lines. Write one object a line."
+        )
+    return Batch(piece.path, table, rows[is_object], malformed, int(rows[-1]))
+
+
+def _lines(piece: Piece, encoding: str) -> Iterator[tuple[pa.Array, np.ndarray]]:
+    """Blocks of lines and their numbers, without a Python object for each."""
+    with pa.transcoding_input_stream(open_bytes(piece), encoding, "utf-8") as stream:
+        rest, next_row = stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8), 1
+        while block := rest + stream.read(MAX_ROW_BYTES):
+            ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1
+            if not len(ends):
+                if len(block) >= MAX_ROW_BYTES:
+                    raise oversized_row_error(piece.path)
+                ends = np.array([len(block)])
+            buffers = [None, pa.py_buffer(np.append(0, ends)), pa.py_buffer(block)]
+            lines = pa.Array.from_buffers(pa.large_binary(), len(ends), buffers)
+            yield lines.cast(pa.large_string()), np.arange(next_row, next_row + len(ends))
+            rest, next_row = block[ends[-1] :], next_row + len(ends)

@@ -1,104 +1,72 @@
-"""Plain search logs: query, product_id, event, and optionally count and timestamp."""
+"""Tells the kinds of log apart, and reads each into the plain log's columns."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterator, Mapping
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from amzn_match.config import InputSettings
-from amzn_match.errors import UserError
-from amzn_match.readers.audit import EMPTY_ROW, Audit, Sieve
+from amzn_match.config import DataSettings, InputSettings, name_pairs
+from amzn_match.readers import ga4, judgments, trec, ubi
 from amzn_match.readers.batches import Batch, Columns, spelling_key
-from amzn_match.readers.cells import distinct, is_blank, matching, single_spaced, trimmed
-from amzn_match.readers.tables import read_batches
-from amzn_match.readers.times import NO_TIME, parse_times
-from amzn_match.schema import Event
+from amzn_match.readers.events import ACTIONS, IGNORED, UNKNOWN, Actions
+from amzn_match.readers.files import Piece
+from amzn_match.readers.tables import allows_nesting, find_layout, read_batches, split_file
 
-MAX_QUERY_CHARACTERS = 1000
-UNKNOWN_EVENT = "event is not impression, click, add_to_cart or purchase"
-UNKNOWN_PRODUCT = "product_id is not in the catalogue"
-
-_COLUMNS = Columns(required=("query", "product_id", "event"), optional=("count", "timestamp"))
-_EVENTS = {spelling_key(event.name): event for event in Event}
-_NUMBER = r"\d+(?:[.,]\d+)?(?:[eE]\+?\d\d?)?"
-_WITH_THOUSANDS = r"\d{1,3}(?:[,' ]\d{3})+(?:\.\d+)?"
-_MAX_COUNT = 1e12
-
-
-def read_log(
-    path: str, product_ids: pa.Array, settings: InputSettings
-) -> Iterator[tuple[pa.Table, Audit]]:
-    """Yields a log's usable events, batch by batch, with an account of the other rows.
-
-    The columns are query, product (an index into `product_ids`), event, count and time.
-    """
-    for batch in read_batches(path, _COLUMNS, settings):
-        yield _clean(batch, product_ids, settings)
+_PLAIN = Columns(
+    required=("query", "product_id", "event"),
+    optional=("count", "timestamp", "visitor_id", "query_id", "order_id"),
+    spellings={
+        "visitor_id": ("visitor_id", "client_id", "user_id", "session_id"),
+        "order_id": ("order_id", "transaction_id"),
+    },
+    stand_ins={"query": ("query_id", "visitor_id")},
+    flag="log_columns",
+)
+_NESTED = {"ga4": ga4.COLUMNS, "ubi": ubi.COLUMNS}
+_EVENT_NAMES: dict[str, Mapping[str, tuple[str, ...]]] = {
+    "ga4": ga4.EVENT_NAMES,
+    "ubi": ubi.EVENT_NAMES,
+}
 
 
-def tidy_queries(queries: pa.Array) -> pa.Array:
-    """The spelling under which a query's events are counted together."""
-    return single_spaced(pc.utf8_lower(pc.utf8_normalize(queries, "NFC")))
+@dataclasses.dataclass(frozen=True)
+class LogReader:
+    inputs: InputSettings = InputSettings()
+    data: DataSettings = DataSettings()
+    judged_queries: str | None = None
 
+    def layout(self, file: Piece) -> str:
+        layouts = {"plain": self._plain, **(_NESTED if allows_nesting(file) else {})}
+        found = find_layout(file, layouts | judgments.LAYOUTS, self.inputs)
+        is_trec = not (found or allows_nesting(file)) and trec.is_qrels(file, self.inputs.encoding)
+        return found or ("trec" if is_trec else "plain")
 
-def _clean(batch: Batch, product_ids: pa.Array, settings: InputSettings) -> tuple[pa.Table, Audit]:
-    queries, query_of_row = distinct(batch.table["query"])
-    queries = tidy_queries(queries)
-    ids, id_of_row = distinct(batch.table["product_id"])
-    ids = trimmed(ids)
-    names, name_of_row = distinct(batch.table["event"])
+    def companions(self, path: str) -> list[str]:
+        """The other files that reading this one depends on."""
+        beside = judgments.queries_beside(path)
+        return list(filter(None, [self.judged_queries or beside]))
 
-    products = pc.index_in(ids, product_ids).fill_null(-1).to_numpy()[id_of_row]
-    events = [_EVENTS.get(spelling_key(name), -1) for name in names.to_pylist()]
-    event_of_row = np.array(events, np.int8)[name_of_row]
-    counts = _counts(batch)
-    no_query, no_id = is_blank(queries)[query_of_row], is_blank(ids)[id_of_row]
-    too_long = pc.utf8_length(queries).to_numpy() > MAX_QUERY_CHARACTERS
+    def split(self, file: Piece, layout: str, piece_bytes: int) -> list[Piece]:
+        is_log = layout == "plain" or layout in _NESTED
+        return split_file(file, self.inputs, piece_bytes) if is_log else [file]
 
-    sieve = Sieve(batch)
-    sieve.drop(EMPTY_ROW, no_query & no_id & is_blank(trimmed(names))[name_of_row])
-    sieve.drop(UNKNOWN_EVENT, event_of_row < 0, "event")
-    sieve.drop("no query", no_query)
-    sieve.drop(f"query is over {MAX_QUERY_CHARACTERS} characters", too_long[query_of_row])
-    sieve.drop("no product_id", no_id)
-    sieve.drop(UNKNOWN_PRODUCT, products < 0, "product_id")
-    sieve.drop("count is not a whole number above 0", counts <= 0, "count")
-    times = np.full(len(counts), NO_TIME)
-    if "timestamp" in batch.table.column_names:
-        cells = trimmed(batch.table["timestamp"])
-        times = parse_times(cells, settings.date_order, batch.path, batch.rows)
-        sieve.drop("timestamp is not a time", (times == NO_TIME) & ~is_blank(cells), "timestamp")
+    def read(self, piece: Piece, layout: str) -> Iterator[Batch]:
+        match layout:
+            case "plain":
+                return read_batches(piece, self._plain, self.inputs)
+            case "ubi":
+                return ubi.read(piece, self.inputs)
+            case "ga4":
+                return ga4.read(piece, self.inputs, self.data.search_lists)
+            case _:
+                return judgments.read_as_log(piece, layout, self.judged_queries, self.inputs)
 
-    table = pa.table(
-        {
-            "query": pa.DictionaryArray.from_arrays(query_of_row, queries),
-            "product": products,
-            "event": event_of_row,
-            "count": counts,
-            "time": times,
-        }
-    )
-    return (table if sieve.kept.all() else table.filter(sieve.kept)), sieve.audit
+    def actions(self, layout: str) -> Actions:
+        """An analytics export, or a log with names of its own, also has events of no interest."""
+        standard = [(a, n) for a, names in _EVENT_NAMES.get(layout, {}).items() for n in names]
+        pairs = [*((name, name) for name in ACTIONS), *standard, *name_pairs(self.data.event_names)]
+        has_others = layout in _NESTED or self.data.event_names
+        by_name = {spelling_key(name): ACTIONS[action] for action, name in pairs}
+        return Actions(by_name, IGNORED if has_others else UNKNOWN)
 
-
-def _counts(batch: Batch) -> np.ndarray:
-    """Each row's count: 1 where there is none, and 0 where it cannot be read."""
-    if "count" not in batch.table.column_names:
-        return np.ones(len(batch.rows), np.int64)
-    cells, cell_of_row = distinct(batch.table["count"])
-    cells = trimmed(pc.utf8_normalize(cells, "NFKC"))
-    if (unclear := matching(cells, r"\d{1,3}(?:\.\d{3})+")[cell_of_row]).any():
-        at = int(np.argmax(unclear))
-        raise UserError(
-            f"{batch.path}, row {batch.rows[at]}: the point in the count "
-            f"{cells[cell_of_row[at]].as_py()!r} could mark thousands or decimals. "
-            "Save counts as plain whole numbers."
-        )
-    grouped = matching(cells, _WITH_THOUSANDS)
-    cells = pc.if_else(grouped, pc.replace_substring_regex(cells, "[,' ]", ""), cells)
-    readable = matching(cells, _NUMBER)
-    counts = is_blank(cells).astype(np.float64)
-    counts[readable] = pc.replace_substring(cells.filter(readable), ",", ".").cast(pa.float64())
-    is_whole = (counts == counts.round()) & (counts < _MAX_COUNT)
-    return np.where(is_whole, counts, 0).astype(np.int64)[cell_of_row]
+    @property
+    def _plain(self) -> Columns:
+        return _PLAIN.renamed(name_pairs(self.data.log_columns))

@@ -10,23 +10,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from amzn_match.errors import UserError
-from amzn_match.readers.cells import matching
+from amzn_match.readers.cells import matching, trimmed
 
 NO_TIME = np.iinfo(np.int64).min
 _MICROSECONDS_A_DAY = 86_400_000_000
 _SPREADSHEET_DAYS_BEFORE_1970 = 25_569
 _ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?"
 _ISO_WITH_ZONE = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?:Z|[+-]\d\d(?::?\d\d)?)"
+_SINCE_1970 = r"1\d{9}(?:\d{3}){0,3}"
 _YEAR_LAST = r"^(?P<first>\d\d?)(?P<mark>[./-])(?P<second>\d\d?)[./-]\d\d(?:\d\d)?\b"
 
 
 def parse_times(cells: pa.Array, date_order: str, path: str, rows: np.ndarray) -> np.ndarray:
-    """Parses trimmed cells. A time without a zone is UTC, and an unreadable one is NO_TIME."""
-    with contextlib.suppress(pa.ArrowInvalid):
-        return _cast(cells, zone="UTC" if matching(cells[:1], _ISO_WITH_ZONE).any() else None)
+    """A time without a zone is UTC, and an unreadable one is NO_TIME."""
+    cells = cells.fill_null("")
+    with contextlib.suppress(pa.ArrowInvalid):  # Most logs keep to one simple spelling.
+        if not matching(cells[:1], _SINCE_1970).any():
+            return _cast(cells, zone="UTC" if matching(cells[:1], _ISO_WITH_ZONE).any() else None)
+        if len(pc.unique(pc.binary_length(cells))) == 1:
+            return _from_numbers(cells.cast(pa.int64()).to_numpy())
 
     times = np.full(len(cells), NO_TIME)
-    cells = pc.replace_substring_regex(cells, " UTC$", "")
+    cells = pc.replace_substring_regex(trimmed(cells), " UTC$", "")
     numeric = matching(cells, r"\d{1,19}(?:\.\d+)?") & ~matching(cells, r"20\d{6}(?:\d{6})?")
     times[numeric] = _from_numbers(cells.filter(numeric).cast(pa.float64()).to_numpy())
     for pattern, zone in ((_ISO, None), (_ISO_WITH_ZONE, "UTC")):

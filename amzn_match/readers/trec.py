@@ -1,35 +1,45 @@
 """Query lists, TREC judgments and TREC runs."""
 
+import csv
 import math
 import re
 import urllib.parse
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+
 from amzn_match.artifacts import write_text
 from amzn_match.errors import UserError
-from amzn_match.readers.batches import spelling_key
-from amzn_match.readers.files import open_text
-from amzn_match.readers.tables import explaining_failures
+from amzn_match.readers.batches import Batch, spelling_key
+from amzn_match.readers.files import (
+    MAX_ROW_BYTES,
+    Piece,
+    explaining_failures,
+    open_text,
+    oversized_row_error,
+)
+from amzn_match.schema import trec_id
 
 _QUERY_ID_HEADERS = {"id", "qid", "queryid"}
-
-
-def trec_id(name: str) -> str:
-    """TREC fields are split at white space, so white space within an id is percent-encoded."""
-    return re.sub(r"\s", lambda space: urllib.parse.quote(space[0]), name)
+_QRELS = "query_id 0 product_id grade"
 
 
 def read_queries(path: str, encoding: str = "utf-8") -> dict[str, str]:
-    """Reads `id<TAB>text` lines."""
+    """Reads `id<TAB>text` lines. Under a header of more columns, only the second is the text."""
     queries: dict[str, str] = {}
-    for place, line in _lines(path, encoding):
-        name, tab, text = line.partition("\t")
+    has_more_columns = False
+    for number, line in _lines(path, encoding):
+        place, (name, tab, text) = f"{path}, line {number}", line.partition("\t")
         name = trec_id(name.strip())
         if not queries and spelling_key(name) in _QUERY_ID_HEADERS:
+            has_more_columns = "\t" in text
             continue
         if not tab or not name:
             raise UserError(f"{place}: expected an id, a tab and the query.")
+        if has_more_columns:
+            text = "".join(next(csv.reader([text], delimiter="\t"))[:1])
         if queries.setdefault(name, text.strip()) != text.strip():
             raise UserError(f"{place}: the id {name!r} is already taken. Give each query its own.")
     if not queries:
@@ -37,9 +47,31 @@ def read_queries(path: str, encoding: str = "utf-8") -> dict[str, str]:
     return queries
 
 
+def is_qrels(file: Piece, encoding: str) -> bool:
+    _, line = next(_lines(file.path, encoding), (0, ""))
+    return bool(re.fullmatch(r"\S+\s+Q?\d+\s+\S+\s+-?[\d.]+", line.strip()))
+
+
 def read_qrels(path: str, encoding: str = "utf-8") -> dict[str, dict[str, float]]:
     """Reads each query's grades by product."""
-    return _read_numbers(path, encoding, "query_id 0 product_id grade", number_field=3)
+    return _read_numbers(path, encoding, _QRELS, number_field=3)
+
+
+def read_qrels_batch(path: str, encoding: str) -> Batch:
+    """query_id, product_id and label, as any other file of judgments gives them."""
+    lines = list(_fields(path, encoding, _QRELS, number_field=3))
+    columns = {
+        "query_id": [query for _, query, _, _ in lines],
+        "product_id": [_plain_id(product) for _, _, product, _ in lines],
+        "label": [f"{grade:f}" for *_, grade in lines],
+    }
+    table = pa.table(columns, pa.schema(dict.fromkeys(columns, pa.string())))
+    return Batch(path, table, np.array([number for number, *_ in lines], np.int64))
+
+
+def _plain_id(name: str) -> str:
+    plain = urllib.parse.unquote(name)
+    return plain if trec_id(plain) == name else name
 
 
 def read_run(path: str, encoding: str = "utf-8") -> dict[str, list[str]]:
@@ -67,19 +99,31 @@ def _read_numbers(
     path: str, encoding: str, layout: str, number_field: int
 ) -> dict[str, dict[str, float]]:
     numbers: dict[str, dict[str, float]] = {}
-    for place, line in _lines(path, encoding):
+    for _, query, product, number in _fields(path, encoding, layout, number_field):
+        numbers.setdefault(query, {})[product] = number
+    return numbers
+
+
+def _fields(
+    path: str, encoding: str, layout: str, number_field: int
+) -> Iterator[tuple[int, str, str, float]]:
+    """Each line's number, query, product, and grade or score."""
+    for row, line in _lines(path, encoding):
         fields = line.split()
         try:
             number = float(fields[number_field])
         except (ValueError, IndexError):
             number = math.nan
         if len(fields) != len(layout.split()) or not math.isfinite(number):
-            raise UserError(f"{place}: expected `{layout}`, found {line.strip()[:80]!r}.")
-        numbers.setdefault(fields[0], {})[fields[2]] = number
-    return numbers
+            found = line.strip()[:80]
+            raise UserError(f"{path}, line {row}: expected `{layout}`, found {found!r}.")
+        yield row, fields[0], fields[2], number
 
 
-def _lines(path: str, encoding: str) -> Iterator[tuple[str, str]]:
-    with explaining_failures(path, encoding), open_text(path, encoding) as file:
-        lines: Iterable[tuple[int, str]] = enumerate(file, 1)
-        yield from ((f"{path}, line {number}", line) for number, line in lines if line.strip())
+def _lines(path: str, encoding: str) -> Iterator[tuple[int, str]]:
+    with explaining_failures(path, encoding), open_text(Piece(path), encoding) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_BYTES), ""), 1):
+            if len(line) == MAX_ROW_BYTES:
+                raise oversized_row_error(path)
+            if line.strip():
+                yield number, line

@@ -12,8 +12,7 @@ import pyarrow.parquet as pq
 
 from amzn_match.artifacts import PathLike, read_manifest, reading
 from amzn_match.config import SearchSettings
-from amzn_match.readers.json_lines import text_array
-from amzn_match.readers.trec import trec_id
+from amzn_match.readers.cells import text_array
 from amzn_match.retrieval import behavior
 from amzn_match.retrieval.calibration import Calibration
 from amzn_match.retrieval.encoder import Encoder, SavedEncoder
@@ -24,7 +23,7 @@ from amzn_match.retrieval.neighbors import nearest, top_rows
 from amzn_match.retrieval.part_numbers import index_part_numbers
 from amzn_match.retrieval.spelling import respell, strange_words
 from amzn_match.retrieval.word_vectors import WordVectors, embed_words
-from amzn_match.schema import Tower
+from amzn_match.schema import Tower, trec_id
 
 MODEL_FOLDER = "model"
 MIN_DEPTH = 150

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from amzn_match import artifacts
+from amzn_match.config import InputSettings
 from amzn_match.errors import UserError
 from amzn_match.evaluation.comparison import compare
 from amzn_match.evaluation.report import format_table, render_page
-from amzn_match.readers.trec import read_qrels, read_queries, read_run
+from amzn_match.readers.judgments import read_judged
+from amzn_match.readers.trec import read_run
 from amzn_match.retrieval.index import Index
 from amzn_match.schema import QRELS_FILE, QUERIES_FILE
 
@@ -28,12 +30,13 @@ def held_out_files(data_dir: artifacts.PathLike) -> tuple[Path, Path]:
 
 def evaluate(
     index_dir: artifacts.PathLike,
-    queries_file: artifacts.PathLike,
+    queries_file: artifacts.PathLike | None,
     qrels_file: artifacts.PathLike,
     output_dir: artifacts.PathLike,
     live_run: artifacts.PathLike | None = None,
     precision: float | None = None,
     encoding: str = "utf-8",
+    locale: str | None = None,
 ) -> dict[str, Any]:
     """Scores the queries that have judgments. Returns what metrics.json holds."""
     report, metrics = Path(output_dir) / REPORT_FILE, Path(output_dir) / METRICS_FILE
@@ -42,8 +45,9 @@ def evaluate(
             raise UserError(
                 f"{path} would be overwritten. Move it, or choose another --output_dir."
             )
-    texts, qrels = read_queries(str(queries_file), encoding), read_qrels(str(qrels_file), encoding)
-    queries = {name: text for name, text in texts.items() if name in qrels}
+    inputs = InputSettings(encoding, locale=locale)
+    queries, qrels = read_judged(str(qrels_file), str(queries_file or ""), inputs)
+    queries_file = queries_file or qrels_file
     if not queries:
         raise UserError(f"{qrels_file} judges no query of {queries_file}. Check the query ids.")
     run = read_run(str(live_run), encoding) if live_run else None
@@ -71,8 +75,8 @@ def evaluate(
     artifacts.write_json(metrics, summary)
     artifacts.write_text(report, page)
 
-    if left_out := len(texts.keys() ^ qrels.keys()):
-        _log.info("Left out %d queries that have no judgments or no text.", left_out)
+    if left_out := len(qrels) - len(queries):
+        _log.info("Left out %d judged queries that have no text.", left_out)
     if comparison.unknown_products:
         _log.info("%d relevant products are not in the index.", comparison.unknown_products)
     _log.info("%s\n\nReport: %s", format_table(summary), report)

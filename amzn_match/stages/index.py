@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from amzn_match import artifacts
-from amzn_match.config import InputSettings, as_dict
+from amzn_match import artifacts, storage
+from amzn_match.config import DataSettings, InputSettings, as_dict
 from amzn_match.readers.audit import summarize
 from amzn_match.readers.catalog import read_catalog
-from amzn_match.readers.files import expand
 from amzn_match.retrieval.behavior import BEHAVIOR_FILE
 from amzn_match.retrieval.calibration import Calibration
 from amzn_match.retrieval.encoder import SavedEncoder
@@ -28,14 +27,15 @@ def build_index(
 ) -> None:
     """Indexes a catalogue with the latest export, or with the version that `export_dir` names."""
     version, index_dir = artifacts.latest_export(export_dir), Path(index_dir)
-    manifest, files = artifacts.read_manifest(version, "export"), expand([catalog])
-    digests = list(map(artifacts.file_digest, files))
+    manifest, files = artifacts.read_manifest(version, "export"), storage.expand([catalog])
+    digests = storage.digests(files)
     fingerprint = artifacts.fingerprint(manifest.fingerprint, digests, as_dict(inputs))
     if artifacts.is_current(index_dir, "index", fingerprint):
         _log.info("%s is up to date.", index_dir)
         return
     with artifacts.replacing(index_dir, "index") as folder:
-        products, audit = read_catalog(files, inputs, manifest.settings["text_columns"])
+        data = DataSettings.pick(manifest.settings)
+        products, audit = read_catalog(files, inputs, data.text_columns, data.catalog_columns)
         with artifacts.reading(version, "export"):
             encoder, extras = SavedEncoder(version), version / EXTRA_ASSETS_FOLDER
             history = pq.ParquetFile(extras / BEHAVIOR_FILE).read()

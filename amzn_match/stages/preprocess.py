@@ -1,27 +1,31 @@
 """Logs and a catalogue to a data folder."""
 
 import collections
-import datetime
+import contextlib
 import json
 import logging
-import shutil
-from collections.abc import Sequence
+import uuid
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import apache_beam as beam
+import pyarrow as pa
 import pyarrow.parquet as pq
 
-from amzn_match import artifacts
-from amzn_match.beam.cleaning import Survey, survey_logs
-from amzn_match.beam.pairs import PairJob
-from amzn_match.beam.runner import run_pipeline
+from amzn_match import artifacts, storage
+from amzn_match.beam import log_audit
+from amzn_match.beam.attribution import attribute
+from amzn_match.beam.holdout import choose_queries, write_holdout
+from amzn_match.beam.pairs import write_pairs
+from amzn_match.beam.reading import read_logs
+from amzn_match.beam.runner import Runner, pipeline_options
+from amzn_match.beam.scratch import Scratch
 from amzn_match.beam.split import Split
+from amzn_match.beam.token_counts import build_vocabulary
 from amzn_match.config import DataSettings, InputSettings, TokenSettings, as_dict
-from amzn_match.errors import UserError
-from amzn_match.readers.audit import EMPTY_ROW, Audit, summarize
 from amzn_match.readers.catalog import read_catalog
-from amzn_match.readers.files import expand
+from amzn_match.readers.events import ProductIds
+from amzn_match.readers.logs import LogReader
 from amzn_match.schema import AUDIT_FILE, CATALOG_FILE, Event, Label
 
 _log = logging.getLogger(__name__)
@@ -36,130 +40,85 @@ def preprocess(
     inputs: InputSettings = InputSettings(),
     seed: int = 0,
     beam_options: Sequence[str] = (),
+    scratch_dir: artifacts.PathLike | None = None,
+    judged_queries: artifacts.PathLike | None = None,
 ) -> dict[str, Any]:
     """Runs the Beam job, unless `data_dir` already holds its result. Returns the audit."""
-    data_dir, log_files, catalog_files = Path(data_dir), expand(logs), expand([catalog])
-    digests = [list(map(artifacts.file_digest, files)) for files in (log_files, catalog_files)]
+    data_dir, flags = Path(data_dir), pipeline_options(beam_options)
+    log_files, catalog_files = storage.expand(logs), storage.expand([catalog])
+    query_files = storage.expand([judged_queries] if judged_queries else [])
+    reader = LogReader(inputs, data, *map(storage.absolute, query_files[:1]))
+    read = (log_files, catalog_files, [p for log in log_files for p in reader.companions(log)])
+    digests = list(map(storage.digests, read))
     fingerprint = artifacts.fingerprint(digests, as_dict(data, tokens, inputs), seed)
     if artifacts.is_current(data_dir, "data", fingerprint):
         _log.info("%s is up to date.", data_dir)
     else:
         with artifacts.replacing(data_dir, "data") as folder:
-            products, catalog_audit = read_catalog(catalog_files, inputs, data.text_columns)
-            pq.write_table(products, folder / CATALOG_FILE)
-            audit, facts = _run_job(log_files, folder, data, tokens, inputs, seed, beam_options)
+            products, catalog_audit = read_catalog(
+                catalog_files, inputs, data.text_columns, data.catalog_columns
+            )
+            pq.write_table(products.select(["product_id", "title", "text"]), folder / CATALOG_FILE)
+            with _scratch_in(str(scratch_dir or folder)) as scratch:
+                runner = Runner(scratch, flags)
+                audit, facts = _run_job(runner, log_files, reader, products, folder, tokens, seed)
             artifacts.write_json(folder / AUDIT_FILE, {"catalog": catalog_audit.as_json(), **audit})
-            facts["products"] = len(products)
             manifest = artifacts.Manifest("data", fingerprint, as_dict(data, tokens), facts)
             manifest.write(folder, folder.iterdir())
     audit = json.loads((data_dir / AUDIT_FILE).read_bytes())
-    _log.info("%s", _summary(audit))
+    _log.info("%s", log_audit.summary(audit))
     return audit
 
 
+@contextlib.contextmanager
+def _scratch_in(parent: str) -> Iterator[Scratch]:
+    if storage.is_url(parent):
+        storage.check_scheme(parent)
+    folder = f"{storage.absolute(parent).rstrip('/')}/scratch-{uuid.uuid4().hex}"
+    try:
+        yield Scratch(folder)
+    finally:
+        storage.delete_folder(folder)
+
+
 def _run_job(
+    runner: Runner,
     logs: Sequence[str],
+    reader: LogReader,
+    products: pa.Table,
     folder: Path,
-    data: DataSettings,
     tokens: TokenSettings,
-    inputs: InputSettings,
     seed: int,
-    beam_options: Sequence[str],
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    scratch = folder / "scratch"
-    scratch.mkdir()
+    """Fills the folder, and returns the audit and the manifest's facts."""
+    data, scratch = reader.data, runner.scratch
+    survey = read_logs(runner, logs, reader, ProductIds(products))
+    survey = attribute(runner, survey, data.attribution_days)
+    log_audit.check_losses(survey.audit, logs, data)
 
-    def catalog(pipeline: beam.Pipeline) -> beam.PCollection:
-        path = pipeline | "Catalog" >> beam.Create([str(folder / CATALOG_FILE)])
-        return path | "Read catalog" >> beam.Map(_read_parquet)
-
-    def first_pass(pipeline: beam.Pipeline) -> dict[str, beam.PCollection]:
-        return {"survey": survey_logs(pipeline, logs, catalog(pipeline), scratch, inputs)}
-
-    (survey,) = run_pipeline(first_pass, scratch, beam_options)["survey"]
-    _check_survey(survey, logs, data)
     split = Split.choose(survey.times, data.holdout, data.validation)
-    job = PairJob(folder, split, data, tokens, seed)
-    results = run_pipeline(
-        lambda pipeline: job.build(pipeline, survey.event_files, catalog(pipeline)),
-        scratch,
-        beam_options,
-    )
-    shutil.rmtree(scratch)
-
-    tally: collections.Counter[str] = sum(results["tallies"], collections.Counter())
-    positive = Event(results["positive"][0]).name.lower()
+    parts = write_pairs(runner, survey.files, products, split, data, seed)
+    tally: collections.Counter[str] = sum((part.tally for part in parts), collections.Counter())
     if logs and not tally["purchased"]:
-        raise _nothing_to_learn(logs[0], data, tally["held_out_rows"])
+        raise log_audit.nothing_to_learn(survey.audit, logs[0], data, tally["held_out_rows"])
+    for name in (name for part in parts for name in part.files):
+        storage.move_here(scratch.path(name), folder / name)
+    held_out = choose_queries(scratch.gather(part.held_out for part in parts)) if parts else []
+    vocabulary = build_vocabulary(runner, products, [part.queries for part in parts], tokens)
+
+    positive = (parts[0].positive if parts else Event.CLICK).name.lower()
     survey.audit.drop(f"the query led to no {positive}", tally["rows_without_positive"])
     survey.audit.drop("impressed pair beyond --impressed_ratio", tally["rows_over_ratio"])
-    pairs = {label.name.lower(): tally[label.name.lower()] for label in reversed(Label)}
+    queries = write_holdout(held_out, products["product_id"], folder) if len(held_out) else 0
+    shared = {
+        "positive_event": positive,
+        "pairs": {label.name.lower(): tally[label.name.lower()] for label in reversed(Label)},
+    }
     holdout = {
         "rows": tally["held_out_rows"],
-        "queries": sum(results["held_out_queries"]),
-        "split": _describe(split) if data.holdout else "none",
+        "queries": queries,
+        "split": log_audit.describe_split(split) if data.holdout else "none",
     }
-    audit = {
-        "log": survey.audit.as_json(),
-        "positive_event": positive,
-        "pairs": pairs,
-        "holdout": holdout,
-    }
-    facts = {"pairs": pairs, "positive_event": positive, "held_out_queries": holdout["queries"]}
-    return audit, facts | results["vocabulary"][0].save(folder)
-
-
-def _read_parquet(path: str) -> Any:
-    return pq.ParquetFile(path).read()
-
-
-def _check_survey(survey: Survey, logs: Sequence[str], data: DataSettings) -> None:
-    if survey.errors:
-        raise UserError(survey.errors[0])
-    audit: Audit = survey.audit
-    faults = audit.dropped - collections.Counter({EMPTY_ROW: audit.dropped[EMPTY_ROW]})
-    rows = audit.used + faults.total()
-    if logs and not rows:
-        raise UserError(f"{logs[0]} has no rows. To train on the catalogue alone, omit --logs.")
-    if faults and (not audit.used or faults.total() > data.max_lost_share * rows):
-        causes = "".join(f"\n  {n:,}: {audit.describe(cause)}" for cause, n in faults.most_common())
-        remedy = ", or raise --max_lost_share to train on the rest" if audit.used else ""
-        raise UserError(
-            f"{faults.total():,} of the log's {rows:,} rows cannot be used:{causes}\n"
-            f"Correct the log or the catalogue{remedy}."
-        )
-
-
-def _nothing_to_learn(path: str, data: DataSettings, held_out_rows: int) -> UserError:
-    wanted = "purchase, add_to_cart or click"
-    remedy = "Impressions alone teach nothing: export what shoppers chose as well."
-    if data.positive_event != "auto":
-        wanted, remedy = data.positive_event, "Choose a weaker --positive_event."
-    if held_out_rows:
-        wanted += f" outside the {held_out_rows:,} held-out rows"
-        remedy += " If those have some, pass --holdout=0."
-    return UserError(f"{path} has nothing to learn from: no {wanted}. {remedy}")
-
-
-def _describe(split: Split) -> str:
-    if not split.by_time:
-        return "whole queries, by hash"
-    start = datetime.datetime.fromtimestamp(split.holdout_start / 1e6, datetime.UTC)
-    return f"events since {start:%Y-%m-%d %H:%M:%S} UTC"
-
-
-def _summary(audit: dict[str, Any]) -> str:
-    lines = [summarize("Catalogue", audit["catalog"])]
-    if not audit["log"]["rows"]:
-        return "\n".join([*lines, "No log: the model will learn from the catalogue alone."])
-    lines.append(summarize("Log", audit["log"]))
-    if audit["holdout"]["split"] != "none":
-        lines.append(
-            "Held out: {rows:,} of the used rows ({split}), giving {queries:,} queries".format(
-                **audit["holdout"]
-            )
-        )
-    if audit["positive_event"] != "purchase":
-        lines.append(f"Learning from {audit['positive_event']} events in place of purchases.")
-    lines.append("Pairs: " + ", ".join(f"{n:,} {name}" for name, n in audit["pairs"].items()))
-    return "\n".join(lines)
+    audit = {"log": log_audit.log_facts(survey.audit), **shared, "holdout": holdout}
+    facts = {**shared, "held_out_queries": queries, "products": len(products)}
+    return audit, facts | vocabulary.save(folder)

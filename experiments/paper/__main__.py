@@ -8,9 +8,9 @@ import numpy as np
 from absl import app, flags
 
 from amzn_match import preprocess
-from amzn_match.artifacts import file_digest, fingerprint, write_text
+from amzn_match.artifacts import fingerprint, write_text
 from amzn_match.config import as_dict
-from amzn_match.readers.files import expand
+from amzn_match.storage import digest, expand
 from experiments import markdown, options
 from experiments.paper import plots, row, scaling
 from experiments.paper.tables import TABLES_FOLDER, Table
@@ -36,7 +36,7 @@ def prepare(own_flags: Sequence[str]) -> list[str]:
     argv += [flag for flag in own_flags if flag != _DEFAULT_RECIPE]
     argv += [f"--word_vectors={_VECTORS.value}"] * bool(_VECTORS.value)
     own, arguments = row.parse(argv)
-    digests = list(map(file_digest, expand([*arguments.logs, arguments["catalog"]])))
+    digests = list(map(digest, expand([*arguments.logs, arguments["catalog"]])))
     settings = as_dict(*map(arguments.settings, preprocess.COMMAND.settings))
     marked = own.model == "per_attribute"
     folder = options.work_dir() / "data" / fingerprint(digests, settings, marked)
@@ -51,7 +51,7 @@ def prepare(own_flags: Sequence[str]) -> list[str]:
 def result_file(argv: Sequence[str]) -> Path:
     """Named after the flags' values, so that equal rows of different tables run once."""
     own, arguments = row.parse(argv)
-    vectors = file_digest(own.word_vectors) if own.pretrained and own.word_vectors else None
+    vectors = digest(own.word_vectors) if own.pretrained and own.word_vectors else None
     own_values = own.flag_values_dict() | {"word_vectors": vectors}
     return options.work_dir() / "rows" / f"{fingerprint(own_values, arguments.given())}.npz"
 

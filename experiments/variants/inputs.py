@@ -13,8 +13,9 @@ from amzn_match.config import InputSettings
 from amzn_match.features.tokens import Kind
 from amzn_match.features.vocabulary import Vocabulary
 from amzn_match.readers.batches import Columns
-from amzn_match.readers.files import expand
+from amzn_match.readers.files import Piece
 from amzn_match.readers.tables import read_batches
+from amzn_match.storage import expand
 from amzn_match.training.dataset import PairSource
 from amzn_match.training.windows import Pairs
 from experiments.variants.towers import ATTRIBUTE_MARK
@@ -44,7 +45,7 @@ def mark_attributes(catalog: str, path: Path) -> None:
     table = pa.concat_tables(
         batch.table
         for file in expand([catalog])
-        for batch in read_batches(file, columns, InputSettings())
+        for batch in read_batches(Piece(file), columns, InputSettings())
     )
     mark, attributes = f" {ATTRIBUTE_MARK} ", table.drop_columns(list(columns.required)).columns
     if attributes:

@@ -2,35 +2,22 @@ import collections
 import csv
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-import tensorflow as tf
 
+from amzn_match.beam import reading
 from amzn_match.config import DataSettings, TokenSettings
 from amzn_match.errors import UserError
+from amzn_match.readers.files import Piece
+from amzn_match.readers.logs import LogReader
 from amzn_match.readers.trec import read_qrels, read_queries
 from amzn_match.schema import Label
 from amzn_match.stages.preprocess import preprocess
+from tests.beam.records import read_records, weights
 
 HEADER = ("query", "product_id", "event")
 NO_HOLDOUT = DataSettings(holdout=0)
-
-
-def read_records(folder):
-    """With the protocol buffer's own parser, not the product's."""
-    records = []
-    for raw in tf.data.TFRecordDataset(sorted(map(str, folder.glob("train-*.tfrecord")))):
-        features = tf.train.Example.FromString(raw.numpy()).features.feature
-        values = {name: getattr(f, f.WhichOneof("kind")).value[0] for name, f in features.items()}
-        records.append({k: v.decode() if isinstance(v, bytes) else v for k, v in values.items()})
-    return records
-
-
-def weights(folder, label, column="weight"):
-    return {
-        (r["query"], r["product_id"]): r[column]
-        for r in read_records(folder)
-        if r["label"] == label
-    }
 
 
 @pytest.fixture
@@ -104,14 +91,14 @@ def test_a_log_that_teaches_nothing_names_the_cause(job, tmp_path, rows, cause):
 
 
 def test_vocabulary_is_by_frequency_and_omits_one_off_words(job):
-    queries = ["red item", "red", "red 7", "jane doe", "a b c d e f g"]
+    queries = ["red item", "red", "red 7", "jane doe jane", "a b c d e f g"]
     tokens = TokenSettings(unigrams=3, length_percentile=80, min_length=1)
     _, folder = job(HEADER, *((query, "001", "purchase") for query in queries), tokens=tokens)
     lines = (folder / "vocabulary.tsv").read_text().splitlines()
     assert lines[:4] == ["unigram\titem", "unigram\tred", "unigram\t7", "trigram\t#it"]
     assert "trigram\tjan" not in lines
     facts = json.loads((folder / "manifest.json").read_text())["facts"]
-    assert facts["max_words"] == {"query": 2, "product": 2}
+    assert facts["max_words"] == {"query": 3, "product": 2}
 
 
 def test_a_shops_log_matches_a_plain_count_however_it_is_split(small_shop, write_csv, tmp_path):
@@ -130,3 +117,38 @@ def test_a_shops_log_matches_a_plain_count_however_it_is_split(small_shop, write
     assert weights(tmp_path / "whole", Label.PURCHASED) == expected
     assert read_records(tmp_path / "whole") == read_records(tmp_path / "parts")
     assert audit["log"]["used"] + sum(audit["log"]["dropped"].values()) == len(rows)
+
+
+def test_purchases_that_do_not_join_stop_the_job_among_many_impressions(job):
+    rows = [("tent", "001", "click")] * 100 + [("tent", "variant-1", "purchase")] * 20
+    with pytest.raises(UserError, match="20 of the log's 20 purchase events"):
+        job(HEADER, *rows)
+
+
+@pytest.mark.parametrize("query", ["tent", 'a 24" "tent', "two\nlines,001,click"])
+@pytest.mark.parametrize("name", ["log.csv", "log.jsonl", "log.parquet"])
+def test_pieces_of_a_file_give_what_the_whole_gives(write_csv, tmp_path, monkeypatch, name, query):
+    rows = [(f"{query} {n % 7}", "001" if n != 150 else "9", "purchase") for n in range(200)]
+    catalog = write_csv("catalog.csv", ("product_id", "title"), ("001", "tent"), ("002", "peg"))
+    records = [dict(zip(HEADER, row, strict=True)) for row in rows]
+    write_csv("log.csv", ("Export",), HEADER, *rows)
+    (tmp_path / "log.jsonl").write_text("\n\n" + "\n".join(map(json.dumps, records)))
+    pq.write_table(pa.Table.from_pylist(records), tmp_path / "log.parquet", row_group_size=9)
+
+    whole = preprocess([tmp_path / name], catalog, tmp_path / "whole", NO_HOLDOUT)
+    monkeypatch.setattr(reading, "PIECE_BYTES", 500)
+    assert len(LogReader().split(Piece(str(tmp_path / name)), "plain", 500)) > 5
+    assert preprocess([tmp_path / name], catalog, tmp_path / "pieces", NO_HOLDOUT) == whole
+    assert read_records(tmp_path / "pieces") == read_records(tmp_path / "whole")
+    (sample,) = whole["log"]["samples"]["product_id is not in the catalogue"]
+    assert sample["row"] == (151 if name == "log.parquet" else 153)
+
+
+def test_a_variant_counts_for_its_parent_and_is_never_its_negative(write_csv, tmp_path):
+    feed = [("S", "Tee", "tee"), ("M", "Tee", "tee"), ("L", "Tee", "tee"), ("cap", "Cap", "")]
+    catalog = write_csv("feed.csv", ("id", "title", "item_group_id"), *feed)
+    events = [("S", "purchase"), ("tee", "purchase"), ("M", "impression")]
+    log = write_csv("log.csv", HEADER, *(("shirt", *event) for event in events))
+    preprocess([log], catalog, tmp_path / "data", NO_HOLDOUT)
+    found = {r["product_id"]: (r["label"], r["weight"]) for r in read_records(tmp_path / "data")}
+    assert found == {"tee": (Label.PURCHASED, 2), "cap": (Label.RANDOM, 1)}

@@ -10,9 +10,11 @@ from amzn_match.config import InputSettings
 from amzn_match.errors import UserError
 from amzn_match.readers import delimited, json_lines
 from amzn_match.readers.audit import MALFORMED_ROW, Audit
-from amzn_match.readers.files import expand
-from amzn_match.readers.logs import UNKNOWN_EVENT, UNKNOWN_PRODUCT, read_log
+from amzn_match.readers.events import UNKNOWN_EVENT, UNKNOWN_PRODUCT, ProductIds, clean_events
+from amzn_match.readers.files import Piece
+from amzn_match.readers.logs import LogReader
 from amzn_match.schema import Event
+from amzn_match.storage import expand
 
 IDS = ["00123", "1E5", "NA", "1234567890123456789"]
 CLEAN = (
@@ -39,7 +41,11 @@ def read(tmp_path):
         path = tmp_path / name
         if content is not None:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        parts = list(read_log(str(path), pa.array(IDS), InputSettings(**settings)))
+        reader, file = LogReader(InputSettings(**settings)), Piece(str(path))
+        variants = pa.array([[]] * len(IDS), pa.list_(pa.string()))
+        products = ProductIds(pa.table({"product_id": IDS, "variants": variants}))
+        batches = reader.read(file, reader.layout(file))
+        parts = [clean_events(b, products, reader.actions("plain"), "auto") for b in batches]
         rows = [tuple(row[c] for c in columns) for table, _ in parts for row in table.to_pylist()]
         return rows, Audit.merged(audit for _, audit in parts)
 
@@ -153,8 +159,15 @@ def test_bad_files_get_a_remedy(read, content, name, message):
 
 
 def test_json_lines_are_read_past_a_batch_of_blank_or_broken_lines(read, monkeypatch):
-    monkeypatch.setattr(json_lines, "BATCH_ROWS", 2)
-    lines = [*map(json.dumps, ROWS[:2]), "", "", "{", "{", *map(json.dumps, ROWS[2:])]
+    monkeypatch.setattr(json_lines, "MAX_ROW_BYTES", 100)
+    lines = [
+        *map(json.dumps, ROWS[:2]),
+        "",
+        " " * 90,
+        "{" * 90,
+        "{" * 90,
+        *map(json.dumps, ROWS[2:]),
+    ]
     rows, audit = read("\n".join(lines), "log.jsonl")
     assert (rows, audit.dropped) == (EXPECTED, {MALFORMED_ROW: 2})
 

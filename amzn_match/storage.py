@@ -1,0 +1,106 @@
+"""The user's files and the job's scratch files, on any of Beam's file systems."""
+
+import contextlib
+import glob
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import BinaryIO
+
+import xxhash
+from apache_beam.io.filesystem import CompressionTypes
+from apache_beam.io.filesystems import FileSystems
+
+from amzn_match.errors import UserError
+
+
+def is_url(path: str) -> bool:
+    return FileSystems.get_scheme(path) is not None
+
+
+def expand(patterns: Iterable[str | os.PathLike[str]]) -> list[str]:
+    """The files that these paths, URLs and globs name, each once."""
+    files: dict[str, str] = {}
+    for pattern in map(os.path.expanduser, patterns):
+        if not (matches := match(pattern)):
+            raise UserError(f"No file matches {pattern}. Give a file, or a glob like 'logs/*.csv'.")
+        files.update({path if is_url(path) else os.path.realpath(path): path for path in matches})
+    return list(files.values())
+
+
+def match(pattern: str) -> list[str]:
+    if is_url(pattern):
+        check_scheme(pattern)
+        return sorted(file.path for file in FileSystems.match([pattern])[0].metadata_list)
+    # Unlike a shell, Beam would take hidden files, and miss logs/a.csv under logs/**/*.csv.
+    matches = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
+    return sorted(filter(os.path.isfile, matches))
+
+
+def list_folder(folder: str, pattern: str) -> list[str]:
+    paths = match(f"{glob.escape(folder)}/{pattern}")
+    return [FileSystems.split(path)[1] for path in paths]
+
+
+def check_scheme(url: str) -> None:
+    try:
+        FileSystems.get_filesystem(url)
+    except ValueError:
+        raise UserError(
+            f"Beam has no file system for {url}. Install its extra, such as apache-beam[gcp]."
+        ) from None
+
+
+def absolute(path: str) -> str:
+    """The name by which a worker in another folder finds the file."""
+    return path if is_url(path) else os.path.abspath(path)
+
+
+def open_file(path: str) -> BinaryIO:
+    return FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
+
+
+def size(path: str) -> int:
+    with open_file(path) as file:
+        return file.seek(0, os.SEEK_END)
+
+
+def digests(paths: Iterable[str]) -> list[str]:
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(digest, paths))
+
+
+def digest(path: str) -> str:
+    """Changes with the content. An object store knows its own, which saves the download."""
+    if is_url(path):
+        return FileSystems.checksum(path)
+    with open_file(path) as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[call-overload]
+
+
+@contextlib.contextmanager
+def creating(path: str) -> Iterator[BinaryIO]:
+    """The file appears whole, also while a runner's second try of the task writes it too."""
+    partial = f"{path}.{uuid.uuid4().hex}.partial"
+    with FileSystems.create(partial, compression_type=CompressionTypes.UNCOMPRESSED) as file:
+        yield file
+    FileSystems.rename([partial], [path])
+
+
+def move_here(path: str, target: Path) -> None:
+    if not is_url(path):
+        shutil.move(path, target)
+        return
+    with open_file(path) as source, open(target, "wb") as copy:
+        shutil.copyfileobj(source, copy)
+
+
+def delete_folder(folder: str) -> None:
+    if not is_url(folder):
+        shutil.rmtree(folder, ignore_errors=True)
+    elif files := match(f"{folder}/**"):
+        FileSystems.delete(files)

@@ -1,0 +1,81 @@
+"""Times `preprocess` on generated logs of each format, beside other ways to count them."""
+
+import glob
+import os
+import shutil
+from pathlib import Path
+
+from absl import app, flags
+
+from amzn_match.storage import digests
+from experiments import markdown, options
+from experiments.benchmarks.generated_logs import HITS, QUERIES, generate
+from experiments.processes import Finished, run_module
+
+_EVENTS = flags.DEFINE_integer("events", 40_000_000, "Events in the plain log.")
+_PEERS = {
+    "bare_group_by": "DuckDB, the bare GROUP BY",
+    "duckdb_and_writer": "DuckDB and a TFRecordWriter loop",
+    "beam_by_event": "Beam, one element an event",
+}
+_ATTRIBUTED = {"ubi": "UBI", "ga4_json": "GA4, JSON Lines", "ga4_parquet": "GA4, Parquet"}
+
+
+def main(_: list[str]) -> None:
+    catalog, work, events = options.CATALOG.value, options.work_dir(), _EVENTS.value
+    output = work / "preprocessed"
+
+    def measure(logs: str, peer: str | None = None) -> Finished:
+        shutil.rmtree(output, ignore_errors=True)
+        output.mkdir(parents=True)
+        digests(glob.glob(logs))  # Every run finds the files in the page cache.
+        if peer:
+            return run_module("experiments.benchmarks.peer_counts", peer, logs, catalog, output)
+        paths = [f"--logs={logs}", f"--catalog={catalog}", f"--data_dir={output}"]
+        return run_module("amzn_match.preprocess", *paths)
+
+    plain = generate(catalog, work, "plain", events)
+    runs = [("**`preprocess`, plain CSV**", events, measure(plain))]
+    runs += [(title, events, measure(plain, peer)) for peer, title in _PEERS.items()]
+    for name, title in _ATTRIBUTED.items():
+        logs = generate(catalog, work, name, events // 2)
+        runs.append((f"`preprocess`, {title}, with attribution", events // 2, measure(logs)))
+    small = generate(catalog, work, "plain", events // 1000)
+    runs.append(("`preprocess`, plain CSV", events // 1000, measure(small)))
+    runs.append(("`preprocess`, the plain files ten times", events * 10, measure(_tenfold(plain))))
+
+    usual = events / runs[0][2].seconds
+    rows = [
+        (
+            title,
+            f"{size:,}",
+            f"{run.seconds:.1f}",
+            f"{size / run.seconds:,.0f}",
+            f"{size / run.seconds / usual:.2f}",
+            "" if title == _PEERS["beam_by_event"] else f"{run.peak_gb:.2f}",
+        )
+        for title, size, run in runs
+    ]
+    markdown.publish(
+        options.results_dir() / "preprocess_speed.md",
+        "# Preprocessing speed",
+        f"Generated events: {QUERIES:,} queries made of title words, each showing {HITS} products. "
+        "An event is one product shown, clicked, carted or bought, so a UBI or GA4 row may hold "
+        f"{HITS}. Each time is one run of a whole process, with its imports. The other scripts "
+        "write no hold-out, audit or vocabulary.",
+        markdown.table(["", "Events", "Seconds", "Events/s", "Relative rate", "Peak GB"], rows),
+        markdown.machine("apache-beam", "duckdb", "pyarrow"),
+    )
+
+
+def _tenfold(logs: str) -> str:
+    folder = Path(logs).parent.with_suffix(".tenfold")
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for number, path in enumerate(glob.glob(logs) * 10):
+        os.link(path, folder / f"{number}.csv")
+    return str(folder / "*")
+
+
+if __name__ == "__main__":
+    app.run(main)
