@@ -5,7 +5,10 @@ import sys
 
 from amzn_match.cli.command import HELP_FLAGS
 
-NAMES = ("fit", "demo", "search", "evaluate", "preprocess", "train", "export", "index")
+NAMES = (
+    *("fit", "demo", "search", "serve", "evaluate", "update", "vectors"),
+    *("preprocess", "train", "export", "index"),
+)
 
 
 def main() -> None:

@@ -8,14 +8,16 @@ import os
 import shutil
 import zipfile
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import filelock
+import xxhash
 
 from amzn_match.errors import UserError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"
 _MADE_BY = {
     "data": "preprocess",
@@ -23,6 +25,7 @@ _MADE_BY = {
     "model": "train",
     "export": "export",
     "index": "index",
+    "vectors": "vectors",
 }
 
 PathLike = str | os.PathLike[str]
@@ -41,7 +44,14 @@ class Manifest:
     """What this stage and the earlier ones measured or chose."""
     files: dict[str, int] = dataclasses.field(default_factory=dict)
     """The size of each file, to notice a folder that was copied in part."""
+    digests: dict[str, str] = dataclasses.field(default_factory=dict)
+    """A hash of each file, to notice one that was altered. Format 1 has none."""
     format_version: int = FORMAT_VERSION
+    seal: str = ""
+    """A digest of the other fields, to notice a manifest that was edited. Format 1 has none."""
+
+    def sealed(self) -> "Manifest":
+        return dataclasses.replace(self, seal=fingerprint(dataclasses.asdict(self) | {"seal": ""}))
 
     def derive(self, kind: str, fingerprint: str, **facts: Any) -> "Manifest":
         """The manifest of a later stage that adds no settings."""
@@ -53,11 +63,25 @@ class Manifest:
             for path in sorted(files)
             if path.is_file()
         }
-        write_json(folder / MANIFEST_FILE, dataclasses.asdict(self) | {"files": sizes})
+        measured = dataclasses.replace(self, files=sizes, digests=_digests(folder, sizes))
+        write_json(folder / MANIFEST_FILE, dataclasses.asdict(measured.sealed()))
 
 
-def read_manifest(folder: PathLike, kind: str) -> Manifest:
-    """Reads a folder's manifest, and checks that the folder is whole and of this kind."""
+def _digests(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    def digest(name: str) -> tuple[str, str]:
+        with open(folder / name, "rb") as file:
+            return name, content_digest(file)
+
+    with ThreadPoolExecutor() as pool:
+        return dict(pool.map(digest, names))
+
+
+def content_digest(file: BinaryIO) -> str:
+    return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[call-overload]
+
+
+def read_manifest(folder: PathLike, kind: str, verify: bool = False) -> Manifest:
+    """Checks that the folder is whole and of this kind. With `verify`, it reads every byte."""
     folder = Path(folder)
     remedy = f"Run `amzn-match {_MADE_BY[kind]}` to make it."
     manifest = _parse_manifest(folder)
@@ -65,22 +89,31 @@ def read_manifest(folder: PathLike, kind: str) -> Manifest:
         raise UserError(f"{folder} is not a finished {kind} folder. {remedy}")
     if manifest.kind != kind:
         raise UserError(f"{folder} holds the {manifest.kind}, not the {kind}. Check --{kind}_dir.")
+    if manifest.seal and manifest != manifest.sealed():
+        raise UserError(f"{folder / MANIFEST_FILE} was altered or damaged. {remedy}")
     for name, size in manifest.files.items():
         if not (folder / name).is_file() or (folder / name).stat().st_size != size:
             raise UserError(f"{folder / name} is missing or damaged. {remedy}")
+    for name, digest in _digests(folder, manifest.digests if verify else ()).items():
+        if digest != manifest.digests[name]:
+            raise UserError(f"{folder / name} was altered or damaged. {remedy}")
     return manifest
 
 
 @contextlib.contextmanager
-def reading(folder: Path, kind: str) -> Iterator[None]:
-    """Explains a file that has the size its manifest gives, but not the content."""
+def reading(folder: Path, kind: str) -> Iterator[Manifest]:
+    """For a block that reads a folder: it gets one verified version, or an error."""
+    manifest = read_manifest(folder, kind, verify=True)
     try:
-        yield
+        yield manifest
     except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
-        raise UserError(
-            f"{folder} is damaged ({str(error)[:100]}). Delete it, and run "
-            f"`amzn-match {_MADE_BY[kind]}` again."
-        ) from None
+        if _parse_manifest(folder) == manifest:
+            raise UserError(
+                f"{folder} is damaged ({str(error)[:100]}). Delete it, and run "
+                f"`amzn-match {_MADE_BY[kind]}` again."
+            ) from None
+    if _parse_manifest(folder) != manifest:
+        raise UserError(f"{folder} was replaced while it was being read. Try again.")
 
 
 def export_versions(export_dir: PathLike) -> list[Path]:
@@ -104,7 +137,8 @@ def refuse_other_manifest(folder: Path, kind: str | None) -> None:
 def is_current(folder: Path, kind: str, expected_fingerprint: str) -> bool:
     """Whether a folder already holds, whole, the result that has this fingerprint."""
     try:
-        return read_manifest(folder, kind).fingerprint == expected_fingerprint
+        matches = read_manifest(folder, kind).fingerprint == expected_fingerprint
+        return matches and bool(read_manifest(folder, kind, verify=True))
     except UserError:
         return False
 
@@ -131,8 +165,11 @@ def write_text(path: Path, text: str) -> None:
     """Replaces a file in one step, so that no reader sees half of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = _beside(path, "partial")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
+    try:
+        partial.write_text(text, encoding="utf-8")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

@@ -30,6 +30,11 @@ def name_pairs(entries: Sequence[str]) -> list[tuple[str, str]]:
     return [(key.strip(), value.strip()) for key, _, value in (e.partition("=") for e in entries)]
 
 
+def filter_pairs(filters: Sequence[str]) -> list[tuple[str, str]]:
+    """A comma starts a new pair only before `name=`, so that a value may hold one."""
+    return name_pairs([part for each in filters for part in re.split(r",(?=[^,=]+=)", each)])
+
+
 @dataclasses.dataclass(frozen=True)
 class Settings:
     def __post_init__(self) -> None:
@@ -236,3 +241,38 @@ class SearchSettings(Settings):
         "The precision that the cut-off is set to. Default: 0.95, or less in a small catalogue.",
         below=1,
     )
+    filter: tuple[str, ...] = setting(
+        (),
+        "Such as brand=Acme,in_stock=true. A product needs one value of each name. May repeat.",
+    )
+
+    def __post_init__(self) -> None:
+        if isinstance(self.filter, str):
+            object.__setattr__(self, "filter", (self.filter,))
+        super().__post_init__()
+        if not all(map(all, filter_pairs(self.filter))):
+            raise UserError("A filter is name=value, such as brand=Acme or in_stock=true.")
+
+
+@dataclasses.dataclass(frozen=True)
+class ServeSettings(Settings):
+    host: str = setting(
+        "127.0.0.1", "The address to listen on. Any other needs a token in AMZN_MATCH_TOKEN."
+    )
+    port: int = setting(8000, "The port to listen on. 0 takes a free one.", below=1 << 16)
+
+
+@dataclasses.dataclass(frozen=True)
+class VectorSettings(Settings):
+    engine: str = setting(
+        "parquet", "What the files are for.", ("parquet", "pgvector", "opensearch", "elasticsearch")
+    )
+    name: str = setting("product_vectors", "The new table in PostgreSQL, or the documents' field.")
+    upsert: bool = setting(
+        False, "OpenSearch, Elasticsearch: also write titles, and create missing documents."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not re.fullmatch("[a-z][a-z0-9_]{0,49}", self.name):
+            raise UserError("--name takes up to 50 of a-z, 0-9 and _, and starts with a letter.")

@@ -20,10 +20,10 @@ def run(arguments: Arguments) -> None:
     reserve_devices(arguments.settings(RunSettings))
     for stage in (preprocess, train, export, index):
         stage.run(arguments)
+    remove_report(folder)
     if judgments or read_manifest(folder / "data", "data").facts["held_out_queries"]:
         evaluate.run(arguments)
     else:
-        remove_report(folder)
         print("No queries were held out, so there is no report.")
 
 
@@ -31,7 +31,14 @@ COMMAND = Command(
     "fit",
     run,
     required=("catalog", "output_dir"),
-    optional=(*preprocess.COMMAND.optional, "queries", "qrels", "live_run", "precision"),
+    optional=(
+        *preprocess.COMMAND.optional,
+        "warm_start",
+        "queries",
+        "qrels",
+        "live_run",
+        "precision",
+    ),
     settings=list(dict.fromkeys([*preprocess.COMMAND.settings, *train.COMMAND.settings])),
 )
 

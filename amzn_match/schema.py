@@ -4,7 +4,7 @@ import enum
 import re
 import urllib.parse
 
-MAX_TEXT_CHARACTERS = 4096
+MAX_QUERY_CHARACTERS, MAX_TEXT_CHARACTERS = 1000, 4096
 
 
 class Event(enum.IntEnum):

@@ -18,12 +18,13 @@ def run(arguments: Arguments) -> None:
     if arguments["query"] is None and not (queries_file and run_file):
         raise UserError("Give --query=TEXT, or --queries=FILE with --run_file=OUT.")
     arguments.check_against(read_manifest(index_dir, "index"), index_dir)
-    from amzn_match.readers.trec import read_queries, write_run
     from amzn_match.retrieval.index import Index
 
     if arguments["query"] is not None:
         print(format_hits(Index.load(index_dir).search(arguments["query"], settings)))
         return
+    from amzn_match.readers.trec import read_queries, write_run
+
     queries = read_queries(queries_file, arguments["encoding"])
     if Path(run_file).resolve() == Path(queries_file).resolve():
         raise UserError(f"--run_file would overwrite {queries_file}. Choose another name.")

@@ -2,7 +2,6 @@
 
 import contextlib
 import glob
-import hashlib
 import os
 import shutil
 import uuid
@@ -11,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
-import xxhash
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
+from amzn_match.artifacts import content_digest
 from amzn_match.errors import UserError
 
 
@@ -79,7 +78,7 @@ def digest(path: str) -> str:
     if is_url(path):
         return FileSystems.checksum(path)
     with open_file(path) as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[call-overload]
+        return content_digest(file)
 
 
 @contextlib.contextmanager

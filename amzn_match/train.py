@@ -19,6 +19,7 @@ def run(arguments: Arguments) -> None:
         arguments.settings(TrainSettings),
         arguments.settings(RunSettings),
         arguments["seed"],
+        arguments.path("warm_start"),
     )
 
 
@@ -26,6 +27,7 @@ COMMAND = Command(
     "train",
     run,
     required=("data_dir", "model_dir"),
+    optional=("warm_start",),
     settings=(ModelSettings, TrainSettings, RunSettings, SeedSettings),
 )
 

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from absl import app
@@ -11,8 +12,8 @@ from absl import app
 from amzn_match.evaluation import metrics
 from amzn_match.evaluation.comparison import Comparison, compare
 from amzn_match.readers.trec import read_qrels, read_queries
+from amzn_match.retrieval import readings
 from amzn_match.retrieval.index import Index
-from amzn_match.retrieval.match import Reading
 from amzn_match.stages.evaluate import held_out_files
 from experiments import markdown, options
 from experiments.processes import PAPER_FLAGS, run_module
@@ -34,11 +35,6 @@ _RANKER_IDEAS = {
 _SHOWN = [metrics.MATCHING.index(name) for name in ("Recall@100", "nDCG@10")]
 
 
-class WithoutRespelling(Index):
-    def _respelt(self, literal: list[Reading], strange: set[str], depth: int) -> dict[int, Reading]:
-        return {}
-
-
 def fit(number: int, flags: list[str]) -> Path:
     folder = options.work_dir() / "ablation" / str(number)
     shared = [*options.input_flags(), "--holdout=0.2", "--embedding_shards=1"]
@@ -53,7 +49,7 @@ def score(index: Index, folder: Path) -> Comparison:
 
 def ranker_rows(folder: Path) -> Iterator[tuple[str, Comparison]]:
     """The default's fitted weights, with those of later ideas set to zero."""
-    index, kept = WithoutRespelling.load(folder / "index"), []
+    index, kept = Index.load(folder / "index"), []
     ranker = index.calibration.ranker
     for name, features in _RANKER_IDEAS.items():
         kept += features
@@ -61,7 +57,9 @@ def ranker_rows(folder: Path) -> Iterator[tuple[str, Comparison]]:
         partial = dataclasses.replace(
             index.calibration, ranker=dataclasses.replace(ranker, weights=weights)
         )
-        yield name, score(dataclasses.replace(index, calibration=partial), folder)
+        with mock.patch.object(readings, "respell", lambda queries, *_: queries):
+            comparison = score(dataclasses.replace(index, calibration=partial), folder)
+        yield name, comparison
     yield "+ respelling (the default hybrid)", score(Index.load(folder / "index"), folder)
 
 

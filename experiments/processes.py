@@ -28,17 +28,22 @@ class Finished(NamedTuple):
         return json.loads(self.output.splitlines()[-1])
 
 
-def run_module(module: str, *arguments: object, env: Mapping[str, str] | None = None) -> Finished:
+def start_module(module: str, *arguments: object, **options: Any) -> subprocess.Popen[str]:
     command = [sys.executable, "-m", module, *map(str, arguments)]
-    environment = {**os.environ, "PYTHONPATH": str(ROOT), **(env or {})}
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), **(options.pop("env", None) or {})}
+    return subprocess.Popen(command, env=environment, text=True, **options)
+
+
+def run_module(module: str, *arguments: object, env: Mapping[str, str] | None = None) -> Finished:
+    """The peak is never below the caller's own memory, so callers stay small."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=output, stderr=errors, env=environment)
+        process = start_module(module, *arguments, stdout=output, stderr=errors, env=env)
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - start, status
         output.seek(0)
         errors.seek(0)
         if status:
-            sys.exit(f"{' '.join(command)} failed:\n{errors.read()[-3000:]}")
+            sys.exit(f"{module} {arguments} failed:\n{errors.read()[-3000:]}")
         peak_gb = usage.ru_maxrss * 1024 / 1e9
         return Finished(seconds, usage.ru_utime + usage.ru_stime, peak_gb, output.read())

@@ -55,7 +55,7 @@ class Task:
         """A product with no word of the query is not returned at all."""
         index = LexicalIndex.build(analyze(self.products), "english")
         for words in analyze(self.queries).by_text():
-            scores = index.scores(index.terms(words))
+            scores = index.scores(index.terms(words)).of(np.arange(len(self.products)))
             yield np.where(scores > 0, scores, -np.inf)
 
     def cosines(self, encoder: Encoder) -> Iterable[np.ndarray]:

@@ -1,6 +1,7 @@
 """Runs a command: quick help, calm logging, and errors without tracebacks."""
 
 import dataclasses
+import errno
 import io
 import logging
 import os
@@ -15,6 +16,7 @@ from amzn_match.runtime import configure_tensorflow
 
 HELP_FLAGS = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
 _INTERRUPTED = 130
+_NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,11 +47,18 @@ class Command:
             sys.exit(f"Error: {error}")
         except BrokenPipeError:
             os._exit(1)
+        except MemoryError:
+            sys.exit("Error: Out of memory. Nothing was lost: run it again with more.")
         except OSError as error:
             sys.exit(f"Error: {error}. Check the path, its permissions and the free space.")
         except KeyboardInterrupt:
             print("\nStopped. The same command carries on from here.", file=sys.stderr)
             sys.exit(_INTERRUPTED)
+        except Exception as error:
+            # TensorFlow and Beam wrap the system's error in their own.
+            if cause := next((text for text in _NO_ROOM if text in str(error)), None):
+                sys.exit(f"Error: {cause}. Make room, and run the same command again.")
+            raise
         sys.exit(0)
 
     def _run(self, arguments: Arguments) -> None:
@@ -71,6 +80,7 @@ def configure_process() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(level=logging.ERROR)
     logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
+    logging.getLogger("apache_beam").setLevel(logging.CRITICAL)  # It logs what it then raises.
     ours = logging.getLogger("amzn_match")
     ours.handlers, ours.propagate = [logging.StreamHandler(sys.stdout)], False
     ours.setLevel(logging.INFO)

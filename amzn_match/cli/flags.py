@@ -23,6 +23,9 @@ _TEXT_FLAGS = {
     "export_dir": "The folder of numbered SavedModels.",
     "index_dir": "The folder that holds all that search needs.",
     "output_dir": "The folder for the results.",
+    "warm_start": "An earlier model's folder. Training starts from its tokens' rows.",
+    "changes": "A catalogue of the products to add or replace, each with all of its variants.",
+    "deletions": "A file with a product_id column, of the products to delete.",
     "query": "The text to search for.",
     "queries": "A file of id<TAB>text lines.",
     "run_file": "Where to write the TREC run.",
@@ -42,6 +45,7 @@ _DEFINERS: dict[Any, Callable[..., Any]] = {
     float: flags.DEFINE_float,
     str: flags.DEFINE_string,
     tuple: flags.DEFINE_list,
+    list: flags.DEFINE_multi_string,
 }
 
 
@@ -59,7 +63,9 @@ def define_flags() -> flags.FlagValues:
             text = field.metadata["help"]
             if choices := field.metadata["choices"]:
                 text += f" One of: {', '.join(choices)}."
-            _DEFINERS[kind](field.name, field.default, text, flag_values=values)
+            # A second --filter must add to the first, not replace it.
+            define = _DEFINERS[list if field.name == "filter" else kind]
+            define(field.name, field.default, text, flag_values=values)
     return values
 
 

@@ -10,7 +10,8 @@ import tensorflow_text as tf_text
 
 from amzn_match.schema import MAX_TEXT_CHARACTERS
 
-_CHUNK_TEXTS = 4096
+# A word is tokenised once in a chunk, so larger ones do less work.
+_MIN_CHUNK_TEXTS, _MAX_CHUNK_TEXTS = 512, 16_384
 
 # Folding would glue these to their neighbours: 1½ to 11/2, and Acme™ to acmetm.
 _FRACTIONS = "[¼-¾⅐-⅞]"
@@ -34,16 +35,24 @@ def normalize(texts: tf.Tensor) -> tf.Tensor:
     Case, width and accents are folded, and letters are split from digits, while numbers stay
     whole: `Café SC-141 1½" 1.5mm` gives `cafe sc 141 1 1/2 1.5 mm`.
     """
+    # Most texts are ASCII, for which the folding comes down to much less.
+    others = tf.where(~tf.strings.regex_full_match(texts, r"[\x00-\x7f]*"))
+    plain = tf.strings.lower(tf.strings.substr(texts, 0, MAX_TEXT_CHARACTERS))
+    plain = tf.strings.regex_replace(plain, "'", "")
+    texts = tf.tensor_scatter_nd_update(plain, others, _fold(tf.gather_nd(texts, others)))
+    # With a space after every word, the punctuation to drop is that which follows a space.
+    texts = tf.strings.regex_replace(" " + texts, _WORD, r"\0 ")
+    return tf.strings.strip(tf.strings.regex_replace(texts, f" [{_NOT_TEXT}]+", " "))
+
+
+def _fold(texts: tf.Tensor) -> tf.Tensor:
     texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")  # Replaces invalid bytes.
     texts = tf.strings.substr(texts, 0, MAX_TEXT_CHARACTERS, unit="UTF8_CHAR")
     texts = tf.strings.regex_replace(texts, _FRACTIONS, r" \0")
     texts = tf.strings.regex_replace(texts, _TRADE_MARKS, " ")
     texts = tf_text.normalize_utf8(tf_text.case_fold_utf8(texts), "NFD")
     texts = tf_text.normalize_utf8(tf.strings.regex_replace(texts, _OFTEN_OMITTED, ""), "NFC")
-    texts = tf.strings.regex_replace(texts, _FRACTION_SLASH, "/")
-    # With a space after every word, the punctuation to drop is that which follows a space.
-    texts = tf.strings.regex_replace(" " + texts, _WORD, r"\0 ")
-    return tf.strings.strip(tf.strings.regex_replace(texts, f" [{_NOT_TEXT}]+", " "))
+    return tf.strings.regex_replace(texts, _FRACTION_SLASH, "/")
 
 
 def split_words(normalized: tf.Tensor) -> tf.RaggedTensor:
@@ -69,7 +78,8 @@ def map_chunks(
     function: Callable[[pa.Array], np.ndarray], texts: pa.Array | pa.ChunkedArray
 ) -> Iterator[np.ndarray]:
     """String ops use one thread each, so chunks run side by side. There is always one chunk."""
-    chunks = [texts[at : at + _CHUNK_TEXTS] for at in range(0, len(texts) or 1, _CHUNK_TEXTS)]
+    size = min(max(-(-len(texts) // pa.cpu_count()), _MIN_CHUNK_TEXTS), _MAX_CHUNK_TEXTS)
+    chunks = [texts[at : at + size] for at in range(0, len(texts) or 1, size)]
     if len(chunks) == 1:
         yield function(chunks[0])
         return

@@ -60,9 +60,12 @@ class TwoTowerModel(keras.Model):
         vectors = (exchange or Exchange()).concat(
             self.normalize(self.pool(bags, tower), tower, False)
         )
-        return tf.math.l2_normalize(vectors, 1, 1e-30) * tf.sign(bags.sizes)[:, None]
+        squares = tf.maximum(tf.reduce_sum(vectors * vectors, 1), 1e-30)
+        return vectors * (tf.math.rsqrt(squares) * tf.sign(bags.sizes))[:, None]
 
     def pool(self, bags: Bags, tower: Tower) -> list[tf.Tensor]:
+        if not self.trainable:  # Without sparse writes, a table can be read where it lies.
+            return [average(table.value, bags) for table in self.embedding.tables]
         rows, bags = bags.on_distinct_rows()
         return [average(part, bags) for part in self.embedding(rows)]
 

@@ -74,6 +74,14 @@ def read_catalog(
     return _products(cells, ids.filter(kept), own_ids.filter(kept), names), audit
 
 
+def read_ids(paths: Sequence[str], settings: InputSettings) -> pa.Array:
+    """Reads the `product_id` or `id` column."""
+    columns = Columns(("product_id",), (), {"product_id": ("product_id", "id", "Handle")})
+    batches = [b for path in paths for b in read_batches(Piece(path), columns, settings)]
+    ids = _join_batches(batches, paths[0])["product_id"] if batches else _blank(0)
+    return ids.filter(~is_blank(ids)).cast(pa.string())
+
+
 def _join_batches(batches: Sequence[Batch], path: str) -> Cells:
     for batch in batches:
         if batch.malformed:

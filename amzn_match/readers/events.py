@@ -20,9 +20,8 @@ from amzn_match.readers.cells import (
     trimmed,
 )
 from amzn_match.readers.times import NO_TIME, parse_times
-from amzn_match.schema import Event
+from amzn_match.schema import MAX_QUERY_CHARACTERS, Event
 
-MAX_QUERY_CHARACTERS = 1000
 NO_ID = 0
 # Beside the events on a product: a search, and a list of products that is not a search's.
 SEARCH, BROWSE, IGNORED, UNKNOWN = 4, 5, -1, -2

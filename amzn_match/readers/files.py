@@ -7,6 +7,7 @@ import dataclasses
 import io
 from collections.abc import Iterator
 from pathlib import PurePath
+from typing import BinaryIO
 
 import pyarrow as pa
 
@@ -14,6 +15,7 @@ from amzn_match import storage
 from amzn_match.errors import UserError
 
 MAX_ROW_BYTES = 16 << 20
+_MAX_UNZIP_RATIO = 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +63,7 @@ def open_bytes(piece: Piece, ending: bytes = b"") -> pa.NativeFile:
     """`ending` follows a range, on a line of its own."""
     file = storage.open_file(piece.location)
     if piece.stop is None:
-        return pa.input_stream(file, compression="gzip" if piece.is_compressed else None)
+        return pa.input_stream(_Unzipped(piece.path, file) if piece.is_compressed else file)
     buffer = pa.allocate_buffer(piece.stop - piece.start + len(ending) + 1)
     view = memoryview(buffer).cast("B")
     with file:
@@ -71,6 +73,25 @@ def open_bytes(piece: Piece, ending: bytes = b"") -> pa.NativeFile:
         ending = b"\n" + ending
     view[size : size + len(ending)] = ending
     return pa.BufferReader(buffer[: size + len(ending)])
+
+
+class _Unzipped(io.RawIOBase):
+    def __init__(self, path: str, file: BinaryIO) -> None:
+        self._path, self._file, self._size = path, file, 0
+        self._stream = pa.input_stream(file, compression="gzip")
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        content = self._stream.read(size if size >= 0 else None)
+        self._size += len(content)
+        if self._size > max(_MAX_UNZIP_RATIO * self._file.tell(), 4 * MAX_ROW_BYTES):
+            raise UserError(
+                f"{self._path} unpacks to over {_MAX_UNZIP_RATIO} times its size, which no real "
+                "log or catalogue does. If it is one, unzip it first."
+            )
+        return content
 
 
 def open_text(file: Piece, encoding: str) -> io.TextIOWrapper:

@@ -99,6 +99,7 @@ def _read(
             found = [texts.get(trec_id(name)) for name in names.to_pylist()]
             cells["query"] = pa.array(found, pa.string()).take(name_of_row)
         unused = is_blank(cells["label"]) | is_blank(cells["product_id"])
+        unused |= is_blank(cells["query"].fill_null("unknown"))
         if "split" in cells:
             unused |= matching(cells["split"], "(?i)test") != is_test
         if settings.locale and "product_locale" in cells:
@@ -118,7 +119,9 @@ def _grades(batch: Batch, labels: pa.Array, layout: str) -> np.ndarray:
         grades = np.array([named.get(spelling_key(text), np.nan) for text in labels.to_pylist()])
         expected = "one of " + ", ".join(name for name in named if len(name) > 1)
     else:
-        numbers = pc.if_else(matching(labels, r"[+-]?\d+([.,]\d*)?([eE]-?\d\d?)?"), labels, "nan")
+        numbers = pc.if_else(
+            matching(labels, r"[+-]?\d+([.,]\d*)?([eE][+-]?\d\d?)?"), labels, "nan"
+        )
         grades = pc.replace_substring(numbers, ",", ".").cast(pa.float64()).to_numpy()
         expected = "a number"
     if (unknown := (np.isnan(grades) & ~is_blank(labels))[label_of_row]).any():

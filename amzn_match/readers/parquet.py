@@ -12,7 +12,7 @@ from amzn_match import storage
 from amzn_match.config import InputSettings
 from amzn_match.readers.batches import BATCH_ROWS, Batch, Columns
 from amzn_match.readers.cells import text_array
-from amzn_match.readers.files import Piece
+from amzn_match.readers.files import MAX_ROW_BYTES, Piece, oversized_row_error
 
 _NESTED_BATCH_ROWS = 1 << 16
 _BYTES_PER_ROW = 64
@@ -38,6 +38,8 @@ def read(piece: Piece, columns: Columns, settings: InputSettings) -> Iterator[Ba
     selected = columns.select(file.schema_arrow.names)
     for records, rows in _records(file, piece, list(selected), BATCH_ROWS):
         cells = {name: _as_text(records[key]) for key, name in selected.items()}
+        if any((pc.max(pc.binary_length(c)).as_py() or 0) > MAX_ROW_BYTES for c in cells.values()):
+            raise oversized_row_error(piece.path)
         yield Batch(piece.path, pa.table(cells), rows)
 
 

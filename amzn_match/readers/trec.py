@@ -1,6 +1,5 @@
 """Query lists, TREC judgments and TREC runs."""
 
-import csv
 import math
 import re
 import urllib.parse
@@ -27,24 +26,26 @@ _QRELS = "query_id 0 product_id grade"
 
 
 def read_queries(path: str, encoding: str = "utf-8") -> dict[str, str]:
-    """Reads `id<TAB>text` lines. Under a header of more columns, only the second is the text."""
+    """Reads `id<TAB>text` lines. Any further columns are ignored."""
     queries: dict[str, str] = {}
-    has_more_columns = False
     for number, line in _lines(path, encoding):
-        place, (name, tab, text) = f"{path}, line {number}", line.partition("\t")
-        name = trec_id(name.strip())
+        place, (name, *others) = f"{path}, line {number}", map(_unquoted, line.split("\t"))
+        name = trec_id(name)
         if not queries and spelling_key(name) in _QUERY_ID_HEADERS:
-            has_more_columns = "\t" in text
             continue
-        if not tab or not name:
+        if not others or not name:
             raise UserError(f"{place}: expected an id, a tab and the query.")
-        if has_more_columns:
-            text = "".join(next(csv.reader([text], delimiter="\t"))[:1])
-        if queries.setdefault(name, text.strip()) != text.strip():
+        text = others[0]
+        if queries.setdefault(name, text) != text:
             raise UserError(f"{place}: the id {name!r} is already taken. Give each query its own.")
     if not queries:
         raise UserError(f"{path} has no queries. Write one `id<TAB>text` a line.")
     return queries
+
+
+def _unquoted(cell: str) -> str:
+    quoted = re.fullmatch(r'"((?:[^"]|"")*)"', cell.strip())
+    return quoted[1].replace('""', '"') if quoted else cell.strip()
 
 
 def is_qrels(file: Piece, encoding: str) -> bool:

@@ -35,7 +35,8 @@ def summarize_history(
 def join_catalog(behavior: pa.Table, product_ids: pa.ChunkedArray) -> Lookup:
     """Keeps the products that this catalogue still has, by their rows in it."""
     rows = pc.index_in(behavior["product_id"], product_ids)
-    return Lookup(behavior.drop_columns("product_id").append_column("product", rows).drop_null())
+    joined = behavior.drop_columns("product_id").append_column("product", rows)
+    return Lookup.of(joined.drop_null())
 
 
 def sales(behavior: Lookup, product_count: int) -> np.ndarray:

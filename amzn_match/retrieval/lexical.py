@@ -15,6 +15,8 @@ import scipy.sparse as sp
 import Stemmer
 
 from amzn_match.errors import UserError
+from amzn_match.retrieval.near_words import Spellings
+from amzn_match.retrieval.neighbors import top_rows
 
 K1, B = 1.2, 0.75
 _IDEOGRAPH = r"^[\p{Han}\p{Hiragana}]$"
@@ -69,6 +71,29 @@ def analyze(normalized: pa.Array) -> Analysis:
     )
 
 
+class Scores(NamedTuple):
+    """The BM25 scores of the products that have one, in the catalogue's order."""
+
+    products: np.ndarray
+    values: np.ndarray
+
+    def of(self, products: np.ndarray) -> np.ndarray:
+        if not len(self.products):
+            return np.zeros(len(products), np.float32)
+        places, is_found = _find(self.products, products)
+        return self.values[places] * is_found
+
+    def best(self, count: int, allowed: np.ndarray | None) -> np.ndarray:
+        kept = slice(None) if allowed is None else allowed[self.products]
+        return self.products[kept][top_rows(self.values[kept], count)].astype(np.int64)
+
+
+def _find(having: np.ndarray, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each product's place in a sorted array, and whether it is there."""
+    places = np.searchsorted(having[:-1], products.astype(having.dtype))
+    return places, having[places] == products
+
+
 @dataclasses.dataclass(frozen=True)
 class LexicalIndex:
     weights: sp.csr_array
@@ -88,10 +113,12 @@ class LexicalIndex:
         )
         frequency, lengths = np.diff(counts.indptr), counts.sum(axis=0)
         rarity = np.log1p((size - frequency + 0.5) / (frequency + 0.5))
-        damping = K1 * (1 - B + B * lengths / max(lengths.mean(), 1e-9))
+        damping = K1 * (1 - B + B * lengths / max(lengths.sum() / max(size, 1), 1e-9))
         counts.data /= counts.data + damping[counts.indices]
         counts.data *= np.repeat(rarity, frequency)
-        table = pa.table({"word": words, "stem": stems.dictionary_decode(), "term": terms})
+        table = pa.table(
+            {"word": pa.array(words, pa.string()), "stem": stems.dictionary_decode(), "term": terms}
+        )
         return cls(counts, table.take(np.argsort(-frequency[terms], kind="stable")), language)
 
     def save(self, folder: Path) -> None:
@@ -117,21 +144,24 @@ class LexicalIndex:
             products = products[self.contains(term, products)]
         return products
 
-    def scores(self, terms: Iterable[int | None]) -> np.ndarray:
-        """Every product's BM25 score."""
-        scores = np.zeros(self.weights.shape[1], np.float32)
-        for term in terms:
-            if term is not None:
-                start, stop = self.weights.indptr[term : term + 2]
-                scores[self.weights.indices[start:stop]] += self.weights.data[start:stop]
-        return scores
+    def scores(self, terms: Iterable[int | None]) -> Scores:
+        """The work follows the products that have a term, and not the catalogue's size."""
+        spans = [slice(*self.weights.indptr[t : t + 2]) for t in terms if t is not None]
+        products, values = (
+            np.concatenate([column[:0], *(column[span] for span in spans)])
+            for column in (self.weights.indices, self.weights.data)
+        )
+        if len(spans) < 2:
+            return Scores(products, values)
+        order = np.argsort(products, kind="stable")  # It merges runs that are already sorted.
+        products = products[order]
+        starts = np.flatnonzero(np.append(True, products[1:] != products[:-1]))
+        return Scores(products[starts], np.add.reduceat(values[order], starts))
 
     def contains(self, term: int | None, products: np.ndarray) -> np.ndarray:
         if term is None:
             return np.zeros(len(products), bool)
-        having = self._products_with(term)
-        places = np.searchsorted(having, products.astype(having.dtype))
-        return having[places.clip(max=len(having) - 1)] == products
+        return _find(self._products_with(term), products)[1]
 
     @functools.cached_property
     def _term_of_stem(self) -> dict[str, int]:
@@ -140,6 +170,8 @@ class LexicalIndex:
         )
 
     @functools.cached_property
-    def spellings(self) -> list[str]:
+    def spellings(self) -> Spellings:
         """The words that are all letters, the most common first."""
-        return list(self.words["word"].filter(pc.utf8_is_alpha(self.words["word"])).to_pylist())
+        return Spellings(
+            self.words["word"].filter(pc.utf8_is_alpha(self.words["word"])).to_pylist()
+        )

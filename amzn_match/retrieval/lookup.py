@@ -13,11 +13,26 @@ class Lookup:
     """A table of numbers with `key` and `product` columns, sorted by both."""
 
     def __init__(self, table: pa.Table) -> None:
-        self.table = table.sort_by([("key", "ascending"), ("product", "ascending")])
-        self.columns = {name: self.table[name].to_numpy() for name in table.column_names}
+        self.columns = {name: table[name].to_numpy() for name in table.column_names}
+
+    @classmethod
+    def of(cls, rows: pa.Table) -> "Lookup":
+        return cls(rows.take(np.lexsort((rows["product"].to_numpy(), rows["key"].to_numpy()))))
+
+    @classmethod
+    def empty(cls) -> "Lookup":
+        return cls(pa.schema({"key": pa.uint64(), "product": pa.int32()}).empty_table())
+
+    def merged(self, later: "Lookup", count: int, rows: np.ndarray) -> "Lookup":
+        """These rows of this one's `count` products followed by the later one's."""
+        place = np.full(count + len(rows), -1, np.int32)
+        place[rows] = np.arange(len(rows))
+        products = place[np.append(self.columns["product"], later.columns["product"] + count)]
+        keys = np.append(self.columns["key"], later.columns["key"])
+        return Lookup.of(pa.table({"key": keys, "product": products}).filter(products >= 0))
 
     def save(self, path: Path) -> None:
-        pq.write_table(self.table, path)
+        pq.write_table(pa.table(self.columns), path, use_dictionary=False)
 
     @classmethod
     def load(cls, path: Path) -> "Lookup":

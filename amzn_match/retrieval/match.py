@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from amzn_match.config import SearchSettings
+from amzn_match.retrieval.lexical import Scores
 from amzn_match.retrieval.neighbors import top_rows
 from amzn_match.retrieval.part_numbers import find_part_numbers
 from amzn_match.retrieval.ranker import DEFAULT_WEIGHTS, Evidence
@@ -21,6 +23,7 @@ class Reading(NamedTuple):
     words: list[str]
     vector: np.ndarray
     neighbors: np.ndarray
+    cosines: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,20 +41,33 @@ class Match:
     """Whether neither the catalogue nor the model knows any of its words."""
     depth: int
     """How many candidates each source gives."""
+    allowed: np.ndarray | None
+    """For each product, whether it passes the filters."""
+
+    def ranked(self, settings: SearchSettings) -> tuple[np.ndarray, np.ndarray]:
+        """The results and their scores, best first."""
+        mode = settings.mode
+        products = self.candidates(mode)
+        scores = self.scores(mode, products)
+        if settings.cutoff is not False:
+            passes = self.passes_cutoff(mode, products, settings.precision)
+            products, scores = products[passes], scores[passes]
+        best = self.index.order(products, scores)[: settings.k]
+        return products[best], scores[best]
 
     def candidates(self, mode: str) -> np.ndarray:
         if mode == "semantic":
             return self.literal.neighbors
         if mode == "lexical":
-            return _best_matches(self._bm25, self.depth)
+            return self._bm25.best(self.depth, self.allowed)
         return self._all_candidates
 
     def scores(self, mode: str, products: np.ndarray) -> np.ndarray:
         """The cosine, BM25, or the ranker's chance plus 1 for an exact part number."""
         if mode == "semantic":
-            return self.index.vectors[products] @ self.literal.vector
+            return self._cosines(self.literal, products)
         if mode == "lexical":
-            return self._bm25[products]
+            return self._bm25.of(products)
         if not len(products):
             return np.zeros(0, np.float32)
         chances = self.index.calibration.ranker.chances(self.evidence(products))
@@ -61,24 +77,26 @@ class Match:
         """Hybrid search also trusts a product that has every word, or that shoppers chose."""
         if mode == "lexical":
             return np.ones(len(products), bool)
-        has_known_word = not self.is_strange or len(self.history["product"]) > 0
-        cutoff = self.index.calibration.cutoff.score_for(precision, has_known_word)
-        vector = (self.literal if mode == "semantic" else self.respelt).vector
-        passes = self.index.vectors[products] @ vector >= cutoff
+        reading = self.literal if mode == "semantic" else self.respelt
+        passes = self._cosines(reading, products) >= self.cutoff(precision)
         if mode == "hybrid" and len(products):
             passes |= self._has_terms(self.terms, products).all(axis=0)
             passes |= np.isin(products, np.append(self.history["product"], self._part_numbers))
         return passes
 
+    def cutoff(self, precision: float | None) -> float:
+        has_known_word = not self.is_strange or len(self.history["product"]) > 0
+        return self.index.calibration.cutoff.score_for(precision, has_known_word)
+
     def evidence(self, products: np.ndarray) -> Evidence:
-        vectors = self.index.vectors[products]
+        vectors = self.index.vectors.array[products]
         has_terms = self._has_terms(self._respelt_terms, products)
         words = np.array([self.word_vectors[word] for word in self.respelt.words], np.float32)
         closeness = self.index.word_vectors.closeness(words.reshape(-1, vectors.shape[1]), products)
         numbers = [word[0].isdigit() for word in self.respelt.words]
         features = {
             "semantic": vectors @ self.respelt.vector,
-            "lexical": self._relative_bm25[products],
+            "lexical": self._relative_bm25.of(products),
             "coverage": np.maximum(has_terms, closeness).sum(axis=0) / max(len(has_terms), 1),
             "numbers": has_terms[numbers].sum(axis=0) / max(sum(numbers), 1),
             "consensus": vectors @ self._consensus,
@@ -106,14 +124,14 @@ class Match:
         return self.index.lexical.terms(self.respelt.words)
 
     @functools.cached_property
-    def _bm25(self) -> np.ndarray:
+    def _bm25(self) -> Scores:
         return self.index.lexical.scores(self.terms)
 
     @functools.cached_property
-    def _relative_bm25(self) -> np.ndarray:
+    def _relative_bm25(self) -> Scores:
         unchanged = self.respelt is self.literal
         scores = self._bm25 if unchanged else self.index.lexical.scores(self._respelt_terms)
-        return scores / (scores.max() or 1)
+        return scores._replace(values=scores.values / (scores.values.max(initial=0) or 1))
 
     @functools.cached_property
     def _part_numbers(self) -> np.ndarray:
@@ -121,7 +139,9 @@ class Match:
 
     @functools.cached_property
     def _text_candidates(self) -> np.ndarray:
-        return np.union1d(self.respelt.neighbors, _best_matches(self._relative_bm25, self.depth))
+        return np.union1d(
+            self.respelt.neighbors, self._relative_bm25.best(self.depth, self.allowed)
+        )
 
     @functools.cached_property
     def _all_candidates(self) -> np.ndarray:
@@ -135,13 +155,14 @@ class Match:
             self._part_numbers,
             self.index.best_sellers,
         ]
-        return np.unique(np.concatenate(sources))
+        products = np.unique(np.concatenate(sources))
+        return products if self.allowed is None else products[self.allowed[products]]
 
     @functools.cached_property
     def _consensus(self) -> np.ndarray:
         """The mean of the best candidates' vectors. A product near it is of the kind they share."""
-        vectors = self.index.vectors[self._text_candidates]
-        lexical = self._relative_bm25[self._text_candidates]
+        vectors = self.index.vectors.array[self._text_candidates]
+        lexical = self._relative_bm25.of(self._text_candidates)
         best = top_rows(
             vectors @ self.respelt.vector + _CONSENSUS_LEXICAL_WEIGHT * lexical, _CONSENSUS_PRODUCTS
         )
@@ -151,7 +172,7 @@ class Match:
         rows = [self.index.lexical.contains(term, products) for term in terms]
         return np.array(rows, bool).reshape(len(terms), len(products))
 
-
-def _best_matches(scores: np.ndarray, count: int) -> np.ndarray:
-    matching = np.flatnonzero(scores > 0)
-    return matching[top_rows(scores[matching], count)]
+    def _cosines(self, reading: Reading, products: np.ndarray) -> np.ndarray:
+        if products is reading.neighbors:
+            return reading.cosines
+        return self.index.vectors.array[products] @ reading.vector

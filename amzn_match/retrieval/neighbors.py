@@ -6,11 +6,14 @@ _SCORES_AT_ONCE = 1 << 26
 _GROUP = 64
 
 
-def nearest(queries: np.ndarray, products: np.ndarray, k: int) -> list[np.ndarray]:
-    """For each query, the rows of its k nearest products, in no order."""
+def nearest(
+    queries: np.ndarray, products: np.ndarray, k: int, allowed: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """For each query, the rows of its k nearest allowed products, in no order."""
     step = max(_SCORES_AT_ONCE // len(products), 1)
+    rows = None if allowed is None else np.flatnonzero(allowed)
     return [
-        top_rows(scores, k)
+        top_rows(scores, k) if rows is None else rows[top_rows(scores[rows], k)]
         for at in range(0, len(queries), step)
         for scores in queries[at : at + step] @ products.T
     ]
@@ -21,7 +24,8 @@ def top_rows(scores: np.ndarray, k: int) -> np.ndarray:
     if len(scores) <= k:
         return np.arange(len(scores))
     # The k-th best of many groups' maxima is a cheap floor that few scores pass.
-    maxima = scores[: len(scores) // _GROUP * _GROUP].reshape(_GROUP, -1).max(axis=0)
-    floor = np.partition(maxima, -k)[-k] if len(maxima) >= k else -np.inf
-    rows = np.flatnonzero(scores >= floor)
+    maxima = scores
+    if len(scores) >= 4 * k * _GROUP:
+        maxima = scores[: len(scores) // _GROUP * _GROUP].reshape(_GROUP, -1).max(axis=0)
+    rows = np.flatnonzero(scores >= np.partition(maxima, -k)[-k])
     return rows[np.argsort(scores[rows], kind="stable")[-k:]]

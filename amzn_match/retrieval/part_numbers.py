@@ -10,6 +10,7 @@ from amzn_match.hashing import hash_texts
 from amzn_match.retrieval.encoder import Encoder
 from amzn_match.retrieval.lexical import LexicalIndex
 from amzn_match.retrieval.lookup import Lookup
+from amzn_match.retrieval.products import members
 
 _MIN_CHARACTERS = 4
 # A code that more products share, such as "xbox 360", names a kind of product and not a part.
@@ -21,11 +22,13 @@ _CODE = r"[0-9０-９]"
 
 
 def index_part_numbers(catalog: pa.Table, encoder: Encoder) -> Lookup:
-    """Indexes each id, and each piece of a product's text that has a digit and no space."""
+    """Indexes ids, and each piece of a product's text that has a digit and no space."""
     pieces = pc.utf8_split_whitespace(catalog["text"].combine_chunks())
     ids = catalog["product_id"].combine_chunks()
-    codes = pa.concat_arrays([pieces.flatten(), ids.cast(pieces.type.value_type)])
-    products = np.append(pc.list_parent_indices(pieces).to_numpy(), np.arange(len(ids)))
+    variants, parents = members(catalog["variants"])
+    codes = pa.concat_arrays([a.cast(variants.type) for a in (pieces.flatten(), ids, variants)])
+    owners = [pc.list_parent_indices(pieces).to_numpy(), np.arange(len(ids)), parents]
+    products = np.concatenate(owners)
     wanted = pc.and_(
         pc.match_substring_regex(codes, _CODE),
         pc.greater_equal(pc.utf8_length(codes), _MIN_CHARACTERS),
@@ -38,7 +41,7 @@ def index_part_numbers(catalog: pa.Table, encoder: Encoder) -> Lookup:
             "product": products[wanted.to_numpy(zero_copy_only=False)].astype(np.int32),
         }
     )
-    return Lookup(table.group_by(table.column_names).aggregate([]))
+    return Lookup.of(table.group_by(table.column_names).aggregate([]))
 
 
 def find_part_numbers(query: str, codes: Lookup, lexical: LexicalIndex) -> np.ndarray:

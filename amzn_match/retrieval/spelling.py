@@ -4,10 +4,9 @@ import itertools
 
 import numpy as np
 import pyarrow as pa
-from rapidfuzz import distance, process
 
 from amzn_match.retrieval.encoder import Encoder
-from amzn_match.retrieval.lexical import LexicalIndex
+from amzn_match.retrieval.lexical import LexicalIndex, Scores
 from amzn_match.schema import Tower
 
 _MIN_LETTERS, _MIN_LETTERS_FOR_TWO_EDITS, _MAX_LETTERS = 4, 6, 30
@@ -37,11 +36,11 @@ def respell(
     texts = list(dict.fromkeys(itertools.chain(options, *options.values())))
     vectors = dict(zip(texts, encoder.embed(pa.array(texts), Tower.QUERY), strict=True))
 
-    def best(word: str, context: np.ndarray) -> str:
+    def best(word: str, context: Scores) -> str:
         scored = [(-np.inf, word)]
         for option, edits in options[word].items():
             if (cosine := vectors[word] @ vectors[option]) >= _MIN_COSINE:
-                fit = np.logaddexp.reduce(context[lexical.products_with_all(option.split())])
+                fit = np.logaddexp.reduce(context.of(lexical.products_with_all(option.split())))
                 scored.append((fit + _COSINE_WEIGHT * cosine - _EDIT_COST * edits, option))
         return max(scored)[1]
 
@@ -58,14 +57,8 @@ def _options(word: str, lexical: LexicalIndex) -> dict[str, int]:
     """Catalogue words within one or two edits, and splits into two words, with their edits."""
     if not (_MIN_LETTERS <= len(word) <= _MAX_LETTERS and word.isalpha()):
         return {}
-    near = process.extract(
-        word,
-        lexical.spellings,
-        scorer=distance.OSA.distance,
-        score_cutoff=1 + (len(word) >= _MIN_LETTERS_FOR_TWO_EDITS),
-        limit=_MAX_OPTIONS,
-    )
+    edits = 1 + (len(word) >= _MIN_LETTERS_FOR_TWO_EDITS)
     cuts = range(_MIN_LETTERS_OF_A_HALF, len(word) - _MIN_LETTERS_OF_A_HALF + 1)
     halves = ([word[:cut], word[cut:]] for cut in cuts)
     splits = {" ".join(pair): 1 for pair in halves if len(lexical.products_with_all(pair))}
-    return splits | {spelling: int(edits) for spelling, edits, _ in near}
+    return splits | lexical.spellings.near(word, edits, _MAX_OPTIONS)

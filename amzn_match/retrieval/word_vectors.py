@@ -19,7 +19,7 @@ _SAME_WORD_COSINE = 0.5
 
 
 def embed_words(words: Sequence[str], encoder: Encoder) -> np.ndarray:
-    return encoder.embed(encoder.normalize(pa.array(words, pa.string())), Tower.QUERY)
+    return encoder.encode(pa.array(words, pa.string()), Tower.QUERY)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,9 +29,11 @@ class WordVectors:
 
     @classmethod
     def build(cls, catalog: Analysis, encoder: Encoder) -> "WordVectors":
-        place = np.arange(len(catalog.text)) - np.searchsorted(catalog.text, catalog.text)
+        lengths = np.bincount(catalog.text)
+        place = np.arange(len(catalog.text)) - (np.cumsum(lengths) - lengths)[catalog.text]
         early = place < _MAX_WORDS_OF_A_PRODUCT
-        used, words = np.unique(catalog.word[early], return_inverse=True)
+        is_used = np.bincount(catalog.word[early], minlength=len(catalog.words)) > 0
+        used, words = np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[catalog.word[early]]
         product_words = sp.csr_array(
             (
                 np.ones(len(words), bool),
@@ -48,8 +50,17 @@ class WordVectors:
 
     @classmethod
     def load(cls, folder: Path) -> "WordVectors":
-        vectors = np.asarray(np.load(folder / _VECTORS_FILE, mmap_mode="r"))
-        return cls(vectors, sp.load_npz(folder / _PRODUCT_WORDS_FILE))
+        return cls(np.load(folder / _VECTORS_FILE), sp.load_npz(folder / _PRODUCT_WORDS_FILE))
+
+    def merged(self, later: "WordVectors", rows: np.ndarray) -> "WordVectors":
+        """These rows of this one's products followed by the later one's."""
+        own, (count, width) = self.product_words, later.product_words.shape
+        indices = np.append(own.indices, later.product_words.indices + own.shape[1])
+        starts = np.append(own.indptr, later.product_words.indptr[1:] + own.nnz)
+        shape = (own.shape[0] + count, own.shape[1] + width)
+        both = sp.csr_array((np.ones(len(indices), bool), indices, starts), shape=shape)[rows]
+        used = np.flatnonzero(np.bincount(both.indices, minlength=shape[1]))
+        return WordVectors(np.concatenate([self.vectors, later.vectors])[used], both[:, used])
 
     def closeness(self, query_words: np.ndarray, products: np.ndarray) -> np.ndarray:
         """Query words by products: from 0 to 1, how near the product's nearest word comes."""

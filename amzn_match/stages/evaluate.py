@@ -12,6 +12,7 @@ from amzn_match.evaluation.report import format_table, render_page
 from amzn_match.readers.judgments import read_judged
 from amzn_match.readers.trec import read_run
 from amzn_match.retrieval.index import Index
+from amzn_match.retrieval.products import parents_of_variants
 from amzn_match.schema import QRELS_FILE, QUERIES_FILE
 
 REPORT_FILE, METRICS_FILE = "report.html", "metrics.json"
@@ -55,6 +56,10 @@ def evaluate(
         raise UserError(f"{live_run} has no query of {queries_file}. Check the query ids.")
 
     index, facts = Index.load(index_dir), artifacts.read_manifest(index_dir, "index").facts
+    if parents := parents_of_variants(index.products):
+        qrels = {name: _by_parent(grades, parents) for name, grades in qrels.items()}
+        if run is not None:
+            run = {name: [*dict.fromkeys(map(parents.get, ids, ids))] for name, ids in run.items()}
     comparison = compare(index, queries, qrels, run)
     if not len(comparison.cosines["purchased"]):
         raise UserError(
@@ -81,6 +86,12 @@ def evaluate(
         _log.info("%d relevant products are not in the index.", comparison.unknown_products)
     _log.info("%s\n\nReport: %s", format_table(summary), report)
     return summary
+
+
+def _by_parent(grades: dict[str, float], parents: dict[str, str]) -> dict[str, float]:
+    """A product gets its best variant's grade."""
+    ascending = sorted(grades, key=grades.__getitem__)
+    return {parents.get(product, product): grades[product] for product in ascending}
 
 
 def remove_report(output_dir: Path) -> None:

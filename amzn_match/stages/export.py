@@ -18,13 +18,14 @@ from amzn_match.retrieval.calibration import CALIBRATION_FILE
 from amzn_match.schema import EXTRA_ASSETS_FOLDER
 from amzn_match.training.checkpoints import restore_parts
 from amzn_match.training.saved_model import write_saved_model
+from amzn_match.training.warm_up import WARM_UP_FILE, write_warm_up
 
 _log = logging.getLogger(__name__)
 
 
 def export(model_dir: artifacts.PathLike, export_dir: artifacts.PathLike) -> Path:
     """Adds a version to `export_dir`, unless its latest is this model. Returns its folder."""
-    manifest = artifacts.read_manifest(model_dir, "model")
+    manifest = artifacts.read_manifest(model_dir, "model", verify=True)
     artifacts.refuse_other_manifest(Path(export_dir), kind=None)
     with artifacts.locked(Path(export_dir)):
         versions = artifacts.export_versions(export_dir)
@@ -40,6 +41,7 @@ def export(model_dir: artifacts.PathLike, export_dir: artifacts.PathLike) -> Pat
             (folder / EXTRA_ASSETS_FOLDER).mkdir()
             for name in (BEHAVIOR_FILE, CALIBRATION_FILE):
                 shutil.copyfile(checkpoint / name, folder / EXTRA_ASSETS_FOLDER / name)
+            write_warm_up(folder / EXTRA_ASSETS_FOLDER / WARM_UP_FILE)
             manifest.derive("export", manifest.fingerprint).write(folder, folder.rglob("*"))
     _log.info("Exported %s.", version)
     return version
@@ -57,4 +59,5 @@ def _restore(
     restore_parts(checkpoint, parts)
     if not all(tf.math.is_finite(tf.reduce_sum(part.variable)) for part in parts):
         raise UserError(f"The model in {checkpoint} diverged. Train with a lower --learning_rate.")
+    model.trainable = False
     return model

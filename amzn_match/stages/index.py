@@ -1,19 +1,26 @@
-"""An export and a catalogue to an index folder."""
+"""An export and a catalogue to an index folder, and changes to an index's products."""
 
+import dataclasses
 import logging
+import os
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from amzn_match import artifacts, storage
 from amzn_match.config import DataSettings, InputSettings, as_dict
+from amzn_match.errors import UserError
 from amzn_match.readers.audit import summarize
-from amzn_match.readers.catalog import read_catalog
+from amzn_match.readers.catalog import read_catalog, read_ids
 from amzn_match.retrieval.behavior import BEHAVIOR_FILE
+from amzn_match.retrieval.building import Earlier, assemble, encode_catalog, encode_changes
 from amzn_match.retrieval.calibration import Calibration
 from amzn_match.retrieval.encoder import SavedEncoder
 from amzn_match.retrieval.index import MODEL_FOLDER, Index
+from amzn_match.retrieval.products import members, read_products, write_products
 from amzn_match.schema import EXTRA_ASSETS_FOLDER
 
 _log = logging.getLogger(__name__)
@@ -28,23 +35,116 @@ def build_index(
     """Indexes a catalogue with the latest export, or with the version that `export_dir` names."""
     version, index_dir = artifacts.latest_export(export_dir), Path(index_dir)
     manifest, files = artifacts.read_manifest(version, "export"), storage.expand([catalog])
-    digests = storage.digests(files)
-    fingerprint = artifacts.fingerprint(manifest.fingerprint, digests, as_dict(inputs))
+    fingerprint = artifacts.fingerprint(
+        manifest.fingerprint, storage.digests(files), as_dict(inputs)
+    )
     if artifacts.is_current(index_dir, "index", fingerprint):
         _log.info("%s is up to date.", index_dir)
         return
     with artifacts.replacing(index_dir, "index") as folder:
-        data = DataSettings.pick(manifest.settings)
-        products, audit = read_catalog(files, inputs, data.text_columns, data.catalog_columns)
-        with artifacts.reading(version, "export"):
-            encoder, extras = SavedEncoder(version), version / EXTRA_ASSETS_FOLDER
-            history = pq.ParquetFile(extras / BEHAVIOR_FILE).read()
-            calibration = Calibration.load(extras)
-        products = products.append_column("words", encoder.normalize(products["text"]))
-        language = manifest.settings["language"]
-        Index.build(products, encoder, history, calibration, language).save(folder)
-        left_out = shutil.ignore_patterns(EXTRA_ASSETS_FOLDER, artifacts.MANIFEST_FILE)
+        products = _read(files, inputs, manifest)
+        artifacts.read_manifest(version, "export", verify=True)
+        left_out = shutil.ignore_patterns(artifacts.MANIFEST_FILE)
         shutil.copytree(version, folder / MODEL_FOLDER, ignore=left_out)
-        facts = {"products": len(products), "model_fingerprint": manifest.fingerprint}
-        manifest.derive("index", fingerprint, **facts).write(folder, folder.rglob("*"))
-    _log.info("%s", summarize(f"Indexed in {index_dir}", audit.as_json()))
+        try:
+            earlier = _earlier(index_dir, manifest.fingerprint)
+        except UserError:
+            earlier = None
+        result = manifest.derive("index", fingerprint, model_fingerprint=manifest.fingerprint)
+        _write(folder, products, result, earlier)
+    _log.info("Indexed in %s.", index_dir)
+
+
+def update_index(
+    index_dir: artifacts.PathLike,
+    changes: artifacts.PathLike | None = None,
+    deletions: artifacts.PathLike | None = None,
+    inputs: InputSettings = InputSettings(),
+) -> None:
+    """Each product in `changes` is added, or replaces the one with its id."""
+    index_dir = Path(index_dir)
+    changed, deleted = (storage.expand([path] if path else []) for path in (changes, deletions))
+    with artifacts.replacing(index_dir, "index") as folder:
+        manifest = artifacts.read_manifest(index_dir, "index")
+        earlier = _earlier(index_dir, manifest.facts["model_fingerprint"])
+        products = earlier.catalog.drop_columns("words")
+        if deleted:
+            products = _without(products, read_ids(deleted, inputs), deleted[0])
+        if changed:
+            products = _with(products, _read(changed, inputs, manifest))
+        if not len(products):
+            raise UserError(f"{deleted[0]} would delete every product. Keep at least one.")
+        shutil.copytree(index_dir / MODEL_FOLDER, folder / MODEL_FOLDER, copy_function=_link)
+        digests = [storage.digests(files) for files in (changed, deleted)]
+        fingerprint = artifacts.fingerprint(manifest.fingerprint, digests, as_dict(inputs))
+        _write(folder, products, manifest.derive("index", fingerprint), earlier)
+    _log.info("Updated %s.", index_dir)
+
+
+def _read(files: list[str], inputs: InputSettings, manifest: artifacts.Manifest) -> pa.Table:
+    data = DataSettings.pick(manifest.settings)
+    products, audit = read_catalog(files, inputs, data.text_columns, data.catalog_columns)
+    _log.info("%s", summarize("Catalogue", audit.as_json()))
+    return products
+
+
+def _earlier(index_dir: Path, model_fingerprint: str) -> Earlier:
+    """Another model's vectors are never reused."""
+    manifest = artifacts.read_manifest(index_dir, "index")
+    if manifest.facts["model_fingerprint"] != model_fingerprint or manifest.format_version < 2:
+        raise UserError(
+            f"{index_dir} does not hold its products' texts. Delete it, and run "
+            "`amzn-match index` once with the whole catalogue."
+        )
+    return Earlier(Index.load(index_dir), read_products(index_dir, whole=True))
+
+
+def _without(products: pa.Table, ids: pa.Array, path: str) -> pa.Table:
+    variants, owners = members(products["variants"])
+    unknown = ids.filter(pc.invert(pc.is_in(ids, products["product_id"])))
+    if len(named := pc.index_in(unknown, variants).drop_null()):
+        variant = named[0].as_py()
+        parent = products["product_id"][owners[variant]]
+        raise UserError(
+            f"{path} names {variants[variant]}, a variant of {parent}. Delete that "
+            "product, or give its other variants in --changes."
+        )
+    if len(unknown):
+        _log.info("%d ids are not in the index, such as %r.", len(unknown), unknown[0].as_py())
+    return products.filter(pc.invert(pc.is_in(products["product_id"], ids)))
+
+
+def _with(products: pa.Table, changes: pa.Table) -> pa.Table:
+    kept = products.filter(pc.invert(pc.is_in(products["product_id"], changes["product_id"])))
+    return pa.concat_tables([kept, changes.cast(kept.schema)])
+
+
+def _write(
+    folder: Path, products: pa.Table, manifest: artifacts.Manifest, earlier: Earlier | None
+) -> None:
+    """Completes a folder that already has its model."""
+    extras = folder / MODEL_FOLDER / EXTRA_ASSETS_FOLDER
+    if earlier:
+        encoder, (encoded, count) = earlier.loaded.encoder, encode_changes(products, earlier)
+    else:
+        encoder, count = SavedEncoder(folder / MODEL_FOLDER), len(products)
+        encoded = encode_catalog(products, encoder, manifest.settings["language"])
+    history = pq.ParquetFile(extras / BEHAVIOR_FILE).read()
+    index = assemble(products, encoded, encoder, history, Calibration.load(extras))
+    index.save(folder)
+    write_products(products.append_column("words", encoded.words), folder)
+    facts = manifest.facts | {"products": len(products), "recall": index.vectors.recall}
+    dataclasses.replace(manifest, facts=facts).write(folder, folder.rglob("*"))
+    _log.info(
+        "Encoded %s of %s products. %s",
+        f"{count:,}",
+        f"{len(products):,}",
+        index.vectors.describe(),
+    )
+
+
+def _link(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # Not every disk has hard links.
+        shutil.copyfile(source, target)

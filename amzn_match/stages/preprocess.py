@@ -16,12 +16,10 @@ from amzn_match import artifacts, storage
 from amzn_match.beam import log_audit
 from amzn_match.beam.attribution import attribute
 from amzn_match.beam.holdout import choose_queries, write_holdout
-from amzn_match.beam.pairs import write_pairs
 from amzn_match.beam.reading import read_logs
 from amzn_match.beam.runner import Runner, pipeline_options
 from amzn_match.beam.scratch import Scratch
 from amzn_match.beam.split import Split
-from amzn_match.beam.token_counts import build_vocabulary
 from amzn_match.config import DataSettings, InputSettings, TokenSettings, as_dict
 from amzn_match.readers.catalog import read_catalog
 from amzn_match.readers.events import ProductIds
@@ -95,6 +93,9 @@ def _run_job(
     survey = read_logs(runner, logs, reader, ProductIds(products))
     survey = attribute(runner, survey, data.attribution_days)
     log_audit.check_losses(survey.audit, logs, data)
+    # These bring TensorFlow, which a message about a bad file should not have to wait for.
+    from amzn_match.beam.pairs import write_pairs
+    from amzn_match.beam.token_counts import build_vocabulary
 
     split = Split.choose(survey.times, data.holdout, data.validation)
     parts = write_pairs(runner, survey.files, products, split, data, seed)

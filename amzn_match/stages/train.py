@@ -20,6 +20,7 @@ from amzn_match.training.loop import Loop
 from amzn_match.training.placement import explaining_lost_workers, make_strategy
 from amzn_match.training.progress import Progress, list_checkpoints
 from amzn_match.training.recipe import Recipe
+from amzn_match.training.warm_start import WarmStart
 
 _log = logging.getLogger(__name__)
 
@@ -32,13 +33,21 @@ def train(
     settings: TrainSettings = TrainSettings(),
     run: RunSettings = RunSettings(),
     seed: int = 0,
+    warm_start: artifacts.PathLike | None = None,
 ) -> None:
     """Trains, or resumes. An earlier model in `model_dir` stays usable until this one is done."""
     strategy = make_strategy(run)
     model_dir, data = Path(model_dir), TrainingData(data_dir)
     stem([], settings.language)  # Refuses an unknown language now, not after training.
+    start = WarmStart(warm_start) if warm_start else None
+    model = start.settings(model) if start else model
     endless = as_dict(model, dataclasses.replace(settings, steps=None))
-    lineage = artifacts.fingerprint(data.manifest.fingerprint, endless, seed)
+    lineage = recipe_id = artifacts.fingerprint(data.manifest.fingerprint, endless, seed)
+    if start:
+        # A model that replaced its own starting point is not trained again from itself.
+        is_result = start.manifest.facts.get("recipe") == recipe_id
+        after = artifacts.fingerprint(recipe_id, start.manifest.fingerprint)
+        lineage = start.manifest.facts["lineage"] if is_result else after
     fingerprint = artifacts.fingerprint(lineage, settings.steps)
     if artifacts.is_current(model_dir, "model", fingerprint):
         _log.info("%s is up to date.", model_dir)
@@ -50,6 +59,10 @@ def train(
     with artifacts.locked(model_dir) if placement.is_chief else contextlib.nullcontext():
         trainer, judged = recipe.trainer(placement), validation.validation_queries(data)
         _log.info("%s", recipe.describe(placement))
+        if start:
+            for replica in trainer.replicas.values():
+                shared = start.fill(replica.parts(), data.vocabulary)
+            _log.info("%s tokens start from %s.", f"{shared:,}", warm_start)
         loop = Loop(
             trainer,
             recipe.source(),
@@ -69,6 +82,8 @@ def train(
             facts = data.manifest.facts | {
                 "checkpoint": checkpoint.relative_to(model_dir).as_posix(),
                 "data_fingerprint": data.manifest.fingerprint,
+                "recipe": recipe_id,
+                "lineage": lineage,
                 "plan": dataclasses.asdict(recipe.plan) | {"steps": loop.progress.step},
             }
             recorded = data.manifest.settings | as_dict(model, settings)

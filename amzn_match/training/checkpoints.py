@@ -36,21 +36,30 @@ def merge_parts(folder: Path) -> None:
 
 def restore_parts(folder: Path, parts: Iterable[Part]) -> None:
     for part in parts:
-        try:
-            (values,) = tf.raw_ops.RestoreV2(
-                prefix=str(folder / _PREFIX),
-                tensor_names=[part.name],
-                shape_and_slices=[_slice_spec(part)],
-                dtypes=[part.variable.dtype],
-            )
-        except tf.errors.OpError:
-            raise UserError(f"{folder} is damaged. Delete it, and run `train` again.") from None
-        part.variable.assign(values)
+        part.variable.assign(read_part(folder, part))
 
 
-def _slice_spec(part: Part) -> str:
+def read_part(folder: Path, part: Part, rows: int | None = None) -> tf.Tensor:
+    """`rows` is the stored table's height, if that differs from the variable's."""
+    try:
+        (values,) = tf.raw_ops.RestoreV2(
+            prefix=str(folder / _PREFIX),
+            tensor_names=[part.name],
+            shape_and_slices=[_slice_spec(part, rows)],
+            dtypes=[part.variable.dtype],
+        )
+    except tf.errors.OpError:
+        raise UserError(f"{folder} is damaged. Delete it, and run `train` again.") from None
+    return values
+
+
+def stored_names(folder: Path) -> set[str]:
+    return {name for name, _ in tf.train.list_variables(str(folder / _PREFIX))}
+
+
+def _slice_spec(part: Part, rows: int | None = None) -> str:
     """Such as `700000 256 -:128,128`, for the right half of a table."""
     *leading, width = part.variable.shape
-    whole: Sequence[int] = (*leading, part.width)
+    whole: Sequence[int] = (*([rows] if rows else leading), part.width)
     ranges = itertools.chain("-" * len(leading), [f"{part.start},{width}"])
     return f"{' '.join(map(str, whole))} {':'.join(ranges)}"

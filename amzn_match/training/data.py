@@ -28,7 +28,7 @@ _FILES_AT_ONCE = 64
 class TrainingData:
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
-        self.manifest = read_manifest(folder, "data")
+        self.manifest = read_manifest(folder, "data", verify=True)
         self.vocabulary = Vocabulary.load(self.folder, self.manifest)
         self.pair_counts = {
             label: self.manifest.facts["pairs"][label.name.lower()] for label in Label

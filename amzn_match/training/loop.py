@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import math
 import shutil
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -26,6 +27,7 @@ from amzn_match.training.progress import (
 from amzn_match.training.trainer import Trainer
 
 _SUMMARY_STEPS = 10
+_LOGGED_SECONDS = 30
 _log = logging.getLogger(__name__)
 
 
@@ -58,7 +60,8 @@ class Loop:
             total=progress.last_step,
             initial=progress.step,
             unit="step",
-            mininterval=1,
+            mininterval=1 if sys.stderr.isatty() else _LOGGED_SECONDS,
+            maxinterval=_LOGGED_SECONDS,
             disable=not (is_chief and _log.isEnabledFor(logging.INFO)),
         )
         with bar, summaries.as_default():

@@ -69,7 +69,7 @@ def find_resumable(model_dir: Path, lineage: str, fresh: Progress) -> tuple[Path
     """The latest whole checkpoint of the same data and settings, whatever its `--steps`."""
     for folder in list_checkpoints(model_dir):
         try:
-            manifest = read_manifest(folder, "checkpoint")
+            manifest = read_manifest(folder, "checkpoint", verify=True)
         except UserError:
             continue
         if manifest.fingerprint == lineage and not folder.suffix:

@@ -17,6 +17,7 @@ from amzn_match.model.exchange import Exchange, ReplicaExchange
 from amzn_match.model.losses import Loss
 from amzn_match.model.pooling import Bags
 from amzn_match.model.towers import Part, TwoTowerModel
+from amzn_match.retrieval.encoder import Encoder
 from amzn_match.schema import Tower
 from amzn_match.training.optimizers import SparseOptimizer
 from amzn_match.training.placement import Placement
@@ -44,7 +45,7 @@ class Gradients(NamedTuple):
     of_others: list[tf.Tensor]
 
 
-class Trainer:
+class Trainer(Encoder):
     def __init__(
         self,
         placement: Placement,

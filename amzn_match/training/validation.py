@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from amzn_match.hashing import hash_texts
 from amzn_match.retrieval.behavior import summarize_history
+from amzn_match.retrieval.building import assemble, encode_catalog
 from amzn_match.retrieval.calibration import Calibration, Cutoff
 from amzn_match.retrieval.encoder import Encoder
-from amzn_match.retrieval.index import Index
 from amzn_match.retrieval.neighbors import nearest
 from amzn_match.retrieval.ranker import Ranker
 from amzn_match.schema import Tower
@@ -55,7 +55,7 @@ def mean_log_rank(data: TrainingData, encoder: Encoder, judged: Judged) -> float
     texts = data.catalog["words"]
     pairs = rng.permutation(len(judged.query))[:_MAX_SCORED_PAIRS]
     sample = rng.permutation(len(texts))[:_SAMPLED_PRODUCTS]
-    queries = encoder.embed(encoder.normalize(pa.array(judged.queries)), Tower.QUERY)
+    queries = encoder.encode(pa.array(judged.queries), Tower.QUERY)
     products = encoder.embed(texts.take(np.append(judged.product[pairs], sample)), Tower.PRODUCT)
     own = np.einsum("ij,ij->i", queries[judged.query[pairs]], products[: len(pairs)])
     others = (queries @ products[len(pairs) :].T)[judged.query[pairs]]
@@ -71,14 +71,15 @@ def calibrate(
         vectors = encoder.embed(data.catalog["words"], Tower.PRODUCT)
         return Calibration(cutoff=_fit_cutoff(data, encoder, vectors, _stand_ins(data, rng), rng))
     early = summarize_history(data.history, data.catalog["product_id"], encoder, early=True)
-    index = Index.build(data.catalog, encoder, early, Calibration(), language)
+    encoded = encode_catalog(data.catalog, encoder, language)
+    index = assemble(data.catalog, encoded, encoder, early, Calibration())
     evidence, chosen = [], []
     for number, match in enumerate(index.match(judged.queries)):
         products, own = match.candidates("hybrid"), judged.query == number
         counts = dict(zip(judged.product[own].tolist(), judged.count[own], strict=True))
         evidence.append(match.evidence(products))
         chosen.append(np.array([counts.get(product, 0) for product in products.tolist()]))
-    cutoff = _fit_cutoff(data, encoder, index.vectors, judged, rng)
+    cutoff = _fit_cutoff(data, encoder, encoded.vectors, judged, rng)
     return Calibration(Ranker.fit(evidence, chosen), cutoff, len(judged.queries))
 
 
@@ -97,7 +98,7 @@ def _fit_cutoff(
     rng: np.random.Generator,
 ) -> Cutoff:
     def embed(texts: Sequence[str]) -> np.ndarray:
-        return encoder.embed(encoder.normalize(pa.array(texts)), Tower.QUERY)
+        return encoder.encode(pa.array(texts), Tower.QUERY)
 
     queries = embed(judged.queries)
     purchased = np.einsum("ij,ij->i", queries[judged.query], products[judged.product])

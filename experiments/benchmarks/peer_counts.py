@@ -53,7 +53,7 @@ def beam_by_event(logs: str, catalog: str, folder: str) -> None:
             | beam.combiners.Count.PerElement()
             | beam.MapTuple(lambda key, count: (key[0], (*key[1:], count)))
             | beam.GroupByKey()
-            | beam.FlatMapTuple(_records, titles, ids)
+            | beam.FlatMap(lambda group: _records(group[0], group[1], titles, ids))
             | beam.io.WriteToTFRecord(f"{folder}/train")
         )
 

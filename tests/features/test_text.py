@@ -40,3 +40,9 @@ def test_any_text_gives_single_spaced_words_without_the_joiner(text):
     words = normalized(text)
     assert words == " ".join(words.split())
     assert "#" not in words
+
+
+@given(st.text(st.characters(codec="ascii")))
+def test_ascii_reads_alike_beside_other_letters(text):
+    plain, mixed = normalize(tf.constant([text, f"{text} é"])).numpy()
+    assert mixed == (plain + b" e").strip()

@@ -1,3 +1,4 @@
+import csv
 import datetime
 import gzip
 import json
@@ -5,14 +6,18 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from amzn_match.config import InputSettings
 from amzn_match.errors import UserError
 from amzn_match.readers import delimited, json_lines
 from amzn_match.readers.audit import MALFORMED_ROW, Audit
+from amzn_match.readers.batches import Columns
 from amzn_match.readers.events import UNKNOWN_EVENT, UNKNOWN_PRODUCT, ProductIds, clean_events
 from amzn_match.readers.files import Piece
 from amzn_match.readers.logs import LogReader
+from amzn_match.readers.tables import read_batches, split_file
 from amzn_match.schema import Event
 from amzn_match.storage import expand
 
@@ -183,3 +188,35 @@ def test_a_file_named_twice_is_read_once(tmp_path):
     assert len(expand([tmp_path / "*.csv", tmp_path / "b[1].csv"])) == 2
     with pytest.raises(UserError, match="No file matches"):
         expand([tmp_path / "*.tsv"])
+
+
+CELL = st.text(st.characters(codec="utf-8", exclude_characters="\0\r\n\x1e"), max_size=8)
+
+
+@given(
+    st.lists(st.tuples(CELL, CELL), min_size=1, max_size=12), st.sampled_from(",;\t|"), st.data()
+)
+def test_whatever_a_csv_or_json_writer_wrote_is_read_back(tmp_path_factory, rows, separator, data):
+    folder, names = tmp_path_factory.mktemp("cells"), ("query", "product_id")
+    with open(folder / "a.csv", "w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=separator).writerows([names, *rows])
+    records = (json.dumps(dict(zip(names, row, strict=True)), ensure_ascii=False) for row in rows)
+    (folder / "a.jsonl").write_text("\n".join(records), encoding="utf-8")
+    for path in folder.iterdir():
+        pieces = split_file(Piece(str(path)), InputSettings(), data.draw(st.integers(20, 200)))
+        batches = [b for p in pieces for b in read_batches(p, Columns(names), InputSettings())]
+        assert [tuple(row.values()) for b in batches for row in b.table.to_pylist()] == rows
+
+
+@given(st.sampled_from(["a.csv", "a.jsonl", "a.csv.gz", "a.parquet", "a.xml"]), st.data())
+def test_a_mangled_file_is_read_or_explained(tmp_path_factory, name, data):
+    content = bytearray((CLEAN if "csv" in name else "\n".join(map(json.dumps, ROWS))).encode())
+    for place in data.draw(st.lists(st.integers(0, len(content) - 1), max_size=6)):
+        content[place] = data.draw(st.sampled_from(b'",\n\0\xff{]:'))
+    (path := tmp_path_factory.mktemp("mangled") / name).write_bytes(content)
+    try:
+        batches = list(LogReader().read(Piece(str(path)), LogReader().layout(Piece(str(path)))))
+    except UserError as error:
+        assert name in str(error)
+    else:
+        assert all(len(batch.table) == len(batch.rows) for batch in batches)

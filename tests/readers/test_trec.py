@@ -9,6 +9,11 @@ def test_queries_may_have_a_header_and_blank_lines(tmp_path):
     assert read_queries(str(tmp_path / "q")) == {"q1": "null", "q2": ""}
 
 
+def test_queries_as_a_spreadsheet_saves_them(tmp_path):
+    (tmp_path / "q").write_text('"q1"\t"24"" door"\tchecked\nq2\t"a" or "b"\n')
+    assert read_queries(str(tmp_path / "q")) == {"q1": '24" door', "q2": '"a" or "b"'}
+
+
 def test_a_run_keeps_ids_with_spaces_in_one_field(tmp_path):
     write_run(tmp_path / "run", [("q", [("a b", "", 2.0), ("c", "", 1.0), ("d", "", 1.0)])], "t")
     assert read_run(str(tmp_path / "run")) == {"q": ["a%20b", "d", "c"]}

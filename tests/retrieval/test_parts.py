@@ -6,9 +6,11 @@ import scipy.special
 import Stemmer
 from hypothesis import given
 from hypothesis import strategies as st
+from rapidfuzz.distance import OSA
 
 from amzn_match.retrieval.calibration import Cutoff
 from amzn_match.retrieval.lexical import LexicalIndex, analyze
+from amzn_match.retrieval.near_words import Spellings
 from amzn_match.retrieval.neighbors import top_rows
 from amzn_match.retrieval.ranker import DEFAULT_WEIGHTS, Evidence, Ranker
 
@@ -21,13 +23,13 @@ def test_bm25_equals_bm25s(products, query):
     reference = bm25s.BM25(k1=1.2, b=0.75, method="lucene")
     reference.index([stem(words) for words in products], show_progress=False)
     index = LexicalIndex.build(analyze(pa.array(list(map(" ".join, products)))), "english")
-    scores = index.scores(index.terms(query))
+    scores = index.scores(index.terms(query)).of(np.arange(len(products)))
     np.testing.assert_allclose(scores, reference.get_scores(stem(query)), rtol=1e-5)
 
 
 def test_neighbouring_ideographs_count_as_a_word():
     index = LexicalIndex.build(analyze(pa.array(["東 京 都", "京 東 都"])), "none")
-    first, second = index.scores(index.terms(analyze(pa.array(["東 京"])).words))
+    first, second = index.scores(index.terms(analyze(pa.array(["東 京"])).words)).values
     assert first > second > 0
 
 
@@ -75,3 +77,13 @@ def test_the_default_cutoff_keeps_most_purchases_where_random_products_are_often
     )
     assert cutoff.default_precision < 0.8
     assert (purchased >= cutoff.score_for(None)).mean() >= 0.9
+
+
+WORD = st.text("abcdAé東", min_size=1, max_size=6)
+
+
+@given(st.lists(WORD, unique=True), WORD, st.integers(1, 2))
+def test_near_words_equal_a_comparison_with_every_word(words, word, edits):
+    distances = {other: OSA.distance(word, other) for other in words}
+    expected = {other: count for other, count in distances.items() if count <= edits}
+    assert Spellings(words).near(word, edits, limit=len(words) + 1) == expected

@@ -54,7 +54,7 @@ def test_an_exact_part_number_or_id_comes_first(demo_index, query):
 
 def test_semantic_search_is_exact(demo_index):
     (match,) = demo_index.match(["blue jumper"])
-    expected = np.sort(demo_index.vectors @ match.literal.vector)[::-1][:200]
+    expected = np.sort(demo_index.vectors.array @ match.literal.vector)[::-1][:200]
     hits = demo_index.search("blue jumper", SearchSettings("semantic", 200, cutoff=False))
     np.testing.assert_allclose([hit.score for hit in hits], expected, atol=1e-6)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import tensorflow as tf
+from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from amzn_match.config import ModelSettings, RunSettings, TrainSettings
 from amzn_match.errors import UserError
@@ -104,3 +105,29 @@ def test_a_diverged_model_is_never_finished(small_data, tmp_path):
         train(small_data, tmp_path / "m", settings=TrainSettings(learning_rate=1e38, steps=20))
     with pytest.raises(UserError, match="not a finished model"):
         export(tmp_path / "m", tmp_path / "export")
+
+
+def test_the_warm_up_requests_run_on_each_signature(exported):
+    version, model = exported
+    records = tf.data.TFRecordDataset(str(version / "assets.extra/tf_serving_warmup_requests"))
+    requests = [PredictionLog.FromString(raw.numpy()).predict_log.request for raw in records]
+    assert {request.model_spec.signature_name for request in requests} == set(model.signatures)
+    for request in requests:
+        inputs = {name: tf.constant(tf.make_ndarray(t)) for name, t in request.inputs.items()}
+        (output,) = model.signatures[request.model_spec.signature_name](**inputs).values()
+        assert np.isfinite(output).all()
+
+
+def test_it_uses_only_ops_that_tensorflow_serving_links(exported):
+    """Serving has TensorFlow's own ops, without Python callbacks, and tensorflow-text 2.20's."""
+    script = (
+        "import sys, tensorflow as tf;"
+        "from tensorflow.python.framework.op_def_registry import get;"
+        "from tensorflow.python.saved_model.loader_impl import parse_saved_model;"
+        "graph = parse_saved_model(sys.argv[1]).meta_graphs[0].graph_def;"
+        "own = {function.signature.name for function in graph.library.function};"
+        "nodes = [*graph.node, *(n for f in graph.library.function for n in f.node_def)];"
+        "print(*sorted({n.op for n in nodes if 'PyFunc' in n.op or not get(n.op)} - own))"
+    )
+    others = subprocess.check_output([sys.executable, "-c", script, exported[0]], text=True)
+    assert others.split() == ["CaseFoldUTF8", "NormalizeUTF8"]

@@ -1,0 +1,1 @@
+"""Product vectors in the files that other search engines load."""

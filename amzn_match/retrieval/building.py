@@ -1,0 +1,116 @@
+"""Builds an index, and encodes only the products that an earlier one does not have."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from amzn_match.retrieval import behavior
+from amzn_match.retrieval.calibration import Calibration
+from amzn_match.retrieval.encoder import Encoder
+from amzn_match.retrieval.filters import Attributes
+from amzn_match.retrieval.index import Index
+from amzn_match.retrieval.lexical import LexicalIndex, analyze
+from amzn_match.retrieval.lookup import Lookup
+from amzn_match.retrieval.part_numbers import index_part_numbers
+from amzn_match.retrieval.products import for_search, with_lists
+from amzn_match.retrieval.vector_index import VectorIndex
+from amzn_match.retrieval.word_vectors import WordVectors
+from amzn_match.schema import Tower
+
+_SAMPLE_QUERIES = 256
+
+
+class Earlier(NamedTuple):
+    """An index of the same model, with its whole catalogue."""
+
+    loaded: Index
+    catalog: pa.Table
+
+
+class Encoded(NamedTuple):
+    """All that the model contributes to an index."""
+
+    words: pa.Array
+    """Each product's text, normalised."""
+    vectors: np.ndarray
+    word_vectors: WordVectors
+    part_numbers: Lookup
+    lexical: LexicalIndex
+
+
+def encode_catalog(catalog: pa.Table, encoder: Encoder, language: str) -> Encoded:
+    has_words = "words" in catalog.column_names
+    words = catalog["words"].combine_chunks() if has_words else encoder.normalize(catalog["text"])
+    analysis = analyze(words)
+    return Encoded(
+        words,
+        encoder.embed(words, Tower.PRODUCT),
+        WordVectors.build(analysis, encoder),
+        index_part_numbers(with_lists(catalog), encoder),
+        LexicalIndex.build(analysis, language),
+    )
+
+
+def encode_changes(catalog: pa.Table, earlier: Earlier) -> tuple[Encoded, int]:
+    """What `encode_catalog` gives, and how many products were new or changed."""
+    old, language = earlier.loaded, earlier.loaded.lexical.language
+    rows = pc.index_in(_identities(catalog), _identities(earlier.catalog)).fill_null(-1).to_numpy()
+    is_new, count = rows < 0, len(earlier.catalog)
+    new = encode_catalog(catalog.filter(is_new), old.encoder, language)
+    # Each product's row among the earlier products followed by the new ones.
+    rows = np.where(is_new, count + np.cumsum(is_new) - 1, rows)
+
+    vectors = np.empty((len(rows), old.vectors.width), np.float32)
+    old.vectors.array.take(rows, axis=0, out=vectors, mode="clip")
+    vectors[is_new] = new.vectors
+    words = pa.concat_arrays([earlier.catalog["words"].combine_chunks(), new.words]).take(rows)
+    encoded = Encoded(
+        words,
+        vectors,
+        old.word_vectors.merged(new.word_vectors, rows),
+        old.part_numbers.merged(new.part_numbers, count, rows),
+        LexicalIndex.build(analyze(words), language),  # Any change moves BM25's statistics.
+    )
+    return encoded, int(is_new.sum())
+
+
+def _identities(catalog: pa.Table) -> pa.ChunkedArray:
+    """Equal for products that the model would read alike."""
+    separator = pa.scalar("\0", pa.large_string())
+    variants = pc.binary_join(catalog["variants"], separator)
+    ids = catalog["product_id"].cast(separator.type)
+    return pc.binary_join_element_wise(ids, catalog["text"], variants, separator)
+
+
+def assemble(
+    catalog: pa.Table,
+    encoded: Encoded,
+    encoder: Encoder,
+    history: pa.Table,
+    calibration: Calibration,
+) -> Index:
+    return Index(
+        encoder,
+        for_search(catalog),
+        VectorIndex.build(encoded.vectors, lambda: _sample_queries(encoded.words, encoder)),
+        encoded.word_vectors,
+        encoded.lexical,
+        encoded.part_numbers,
+        behavior.join_catalog(history, catalog["product_id"]),
+        Attributes.build(with_lists(catalog)),
+        calibration,
+    )
+
+
+def _sample_queries(texts: pa.Array, encoder: Encoder) -> np.ndarray:
+    """A word or two from each of two products. Like many real queries, they fit no product well."""
+    rng = np.random.default_rng(0)
+    products = texts.take(rng.integers(len(texts), size=2 * _SAMPLE_QUERIES)).to_pylist()
+    parts = [
+        " ".join(rng.permutation(text.split() or [""])[: rng.integers(1, 3)]) for text in products
+    ]
+    queries = [f"{one} {other}".strip() for one, other in zip(parts[::2], parts[1::2], strict=True)]
+    vectors = encoder.embed(pa.array(queries), Tower.QUERY)
+    return vectors[vectors.any(axis=1)]

@@ -1,0 +1,51 @@
+"""An index's copy of the catalogue."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from amzn_match.schema import trec_id
+
+_FILE = "products.parquet"
+_FOR_SEARCH = ("product_id", "title", "variants")
+
+
+def write_products(catalog: pa.Table, folder: Path) -> None:
+    pq.write_table(catalog, folder / _FILE)
+
+
+def read_products(folder: Path, whole: bool = False) -> pa.Table:
+    """What search needs, or with `whole`, also the texts and attributes that an update needs."""
+    file = pq.ParquetFile(folder / _FILE)
+    return file.read() if whole else for_search(file.read(list(_FOR_SEARCH)))
+
+
+def for_search(catalog: pa.Table) -> pa.Table:
+    return with_lists(catalog).select(_FOR_SEARCH).combine_chunks()
+
+
+def with_lists(catalog: pa.Table) -> pa.Table:
+    """Data folders, and indexes of format 1, store no variants or attributes."""
+    offsets = np.zeros(len(catalog) + 1, np.int64)
+    empty = pa.LargeListArray.from_arrays(offsets, pa.array([], pa.large_string()))
+    for name in {"variants", "attributes"}.difference(catalog.column_names):
+        catalog = catalog.append_column(name, empty)
+    return catalog
+
+
+def members(lists: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
+    """Every product's variants or attributes, and the product's row for each."""
+    lists = lists.combine_chunks()
+    return lists.flatten(), pc.list_parent_indices(lists).to_numpy().astype(np.int32)
+
+
+def parents_of_variants(products: pa.Table) -> dict[str, str]:
+    """Under TREC ids. An id that is also a product's own means that product."""
+    variants, rows = members(products["variants"])
+    pairs = pa.table([variants, products["product_id"].take(rows)], ["variant", "parent"])
+    pairs = pairs.filter(pc.invert(pc.is_in(variants, products["product_id"].cast(variants.type))))
+    columns = (map(trec_id, column) for column in pairs.to_pydict().values())
+    return dict(zip(*columns, strict=True))

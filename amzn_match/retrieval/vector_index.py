@@ -1,0 +1,140 @@
+"""The products nearest to a query: exactly in a small catalogue, and with Faiss in a large one.
+
+Faiss scans a 4-bit code for every few dimensions, and the best of those are then scored exactly.
+Short queries lie far from any cluster of products, so an inverted file or a graph would need to
+visit most of the catalogue to reach the same recall.
+"""
+
+import contextlib
+import dataclasses
+import json
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import faiss
+import numpy as np
+
+from amzn_match.artifacts import write_json
+from amzn_match.retrieval.neighbors import nearest, top_rows
+
+MAX_EXACT_PRODUCTS = 100_000
+RECALL_DEPTH = 100
+# Above the promised 0.95, since real queries may be harder than the ones that it is tuned on.
+_WANTED_RECALL = 0.98
+_DIMENSIONS_PER_CODE, _OVERSAMPLINGS = (4, 2), (2, 4, 6, 8, 11, 16, 24, 32)
+_TRAINING_VECTORS = 1 << 16
+_QUERIES_PER_THREAD = 16
+# So few allowed products are quicker to score than the codes are to scan.
+_MAX_GATHERED = 4096
+_VECTORS_FILE, _CODES_FILE, _TUNING_FILE = "vectors.npy", "codes.faiss", "codes.json"
+
+
+def read_vectors(folder: Path) -> np.ndarray:
+    return np.load(folder / _VECTORS_FILE)
+
+
+@dataclasses.dataclass(frozen=True)
+class VectorIndex:
+    array: np.ndarray
+    codes: faiss.Index | None = None
+    oversampling: int = 1
+    """How many candidates the codes give for each result."""
+    recall: float = 1.0
+
+    @classmethod
+    def build(cls, array: np.ndarray, sample_queries: Callable[[], np.ndarray]) -> "VectorIndex":
+        """Takes the cheapest setting that reaches the recall, or exact search if none does."""
+        if len(array) <= MAX_EXACT_PRODUCTS:
+            return cls(array)
+        queries = sample_queries()
+        floors = [scores.min() for _, scores in cls(array).search(queries, RECALL_DEPTH)]
+        for codes in (_encode(array, dimensions) for dimensions in _DIMENSIONS_PER_CODE):
+            for oversampling in _OVERSAMPLINGS:
+                index = cls(array, codes, oversampling)
+                # By score and not by row, since equal titles tie.
+                found = zip(index.search(queries, RECALL_DEPTH), floors, strict=True)
+                hits = [np.count_nonzero(scores >= floor - 1e-6) for (_, scores), floor in found]
+                if (recall := float(np.mean(hits)) / RECALL_DEPTH) >= _WANTED_RECALL:
+                    return dataclasses.replace(index, recall=recall)
+        return cls(array)
+
+    def save(self, folder: Path) -> None:
+        np.save(folder / _VECTORS_FILE, self.array)
+        if self.codes is not None:
+            (folder / _CODES_FILE).write_bytes(faiss.serialize_index(self.codes).data)
+            tuning = {"oversampling": self.oversampling, "recall": self.recall}
+            write_json(folder / _TUNING_FILE, tuning)
+
+    @classmethod
+    def load(cls, folder: Path) -> "VectorIndex":
+        if not (folder / _CODES_FILE).exists():
+            return cls(read_vectors(folder))
+        codes = faiss.deserialize_index(np.fromfile(folder / _CODES_FILE, np.uint8))
+        return cls(read_vectors(folder), codes, **json.loads((folder / _TUNING_FILE).read_bytes()))
+
+    @property
+    def width(self) -> int:
+        return self.array.shape[1]
+
+    def describe(self) -> str:
+        if self.codes is None:
+            return "Vector search is exact."
+        return f"Vector search finds {self.recall:.1%} of the exact top {RECALL_DEPTH}."
+
+    def search(
+        self, queries: np.ndarray, k: int, allowed: np.ndarray | None = None
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each query, the rows and cosines of its k nearest allowed products, in no order.
+
+        A text without tokens has a zero vector, which is near to nothing.
+        """
+        has_tokens = np.asarray(queries.any(axis=1))
+        candidates, results = iter(self._candidates(queries[has_tokens], k, allowed)), []
+        for query, is_usable in zip(queries, has_tokens, strict=True):
+            rows = next(candidates) if is_usable else np.zeros(0, np.int64)
+            scores = self.array.take(rows, axis=0) @ query
+            best = top_rows(scores, k)
+            best = best[scores[best] != 0]
+            results.append((rows[best], scores[best]))
+        return results
+
+    def _candidates(
+        self, queries: np.ndarray, k: int, allowed: np.ndarray | None
+    ) -> list[np.ndarray]:
+        if not len(queries):
+            return []
+        if allowed is not None and np.count_nonzero(allowed) <= _MAX_GATHERED:
+            return [np.flatnonzero(allowed)] * len(queries)
+        if self.codes is None:
+            return nearest(queries, self.array, k, allowed)
+        options = None
+        if allowed is not None:
+            bitmap = np.packbits(allowed, bitorder="little")
+            selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))
+            options = faiss.SearchParameters()
+            options.sel = selector
+        wanted = max(k, RECALL_DEPTH) * self.oversampling
+        with _threads_for(len(queries)):
+            _, found = self.codes.search(queries, wanted, params=options)
+        return [np.sort(rows[rows >= 0]) for rows in found]
+
+
+@contextlib.contextmanager
+def _threads_for(queries: int) -> Iterator[None]:
+    """One thread scans for several queries at once, and idle ones would spin on the other cores."""
+    usual = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(min(math.ceil(queries / _QUERIES_PER_THREAD), usual))
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(usual)
+
+
+def _encode(array: np.ndarray, dimensions_per_code: int) -> faiss.Index:
+    width = array.shape[1]
+    count = width // math.gcd(width, dimensions_per_code)
+    codes = faiss.IndexPQFastScan(width, count, 4, faiss.METRIC_INNER_PRODUCT)
+    codes.train(np.ascontiguousarray(array[:: max(len(array) // _TRAINING_VECTORS, 1)]))
+    codes.add(array)
+    return codes

@@ -1,0 +1,41 @@
+"""Where the server listens. It is settled before the index loads, so mistakes show at once."""
+
+import ipaddress
+import os
+import socket
+
+from amzn_match.errors import UserError
+
+TOKEN_VARIABLE = "AMZN_MATCH_TOKEN"
+_MIN_TOKEN_CHARACTERS = 16
+
+
+def read_token(host: str) -> str | None:
+    """From the environment, since other users of a machine can read a command line."""
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if len(token) < _MIN_TOKEN_CHARACTERS and (token or not _is_loopback(host)):
+        raise UserError(
+            f"Set {TOKEN_VARIABLE} to a secret of at least {_MIN_TOKEN_CHARACTERS} characters. "
+            "The server needs one to listen anywhere but on 127.0.0.1."
+        )
+    return token or None
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """Bound but not yet listening, so that clients are refused and not kept waiting."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        raise UserError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Check --host and --port."
+        ) from None
+    return listener
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

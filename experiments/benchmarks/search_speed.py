@@ -1,0 +1,100 @@
+"""Times encoding, indexing, search and the server on a large catalogue, beside the peers."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from absl import app, flags
+
+from amzn_match.artifacts import write_json
+from amzn_match.readers.trec import read_queries
+from experiments import markdown, options
+from experiments.benchmarks.http_load import searches, serving
+from experiments.processes import run_module
+
+_QUERIES = flags.DEFINE_list("queries", None, "Files of id<TAB>text lines.", required=True)
+_EXPORT_DIR = flags.DEFINE_string("export_dir", None, "A model of the catalogue.", required=True)
+_CLIENTS, _LOAD_SECONDS = 64, 60
+
+
+def main(_: list[str]) -> None:
+    catalog, work = options.CATALOG.value, options.work_dir()
+    index_dir, queries_file = work / "large_index", work / "queries.json"
+    queries = sorted({text for path in _QUERIES.value for text in read_queries(path).values()})
+    queries = list(np.random.default_rng(0).permutation(queries))
+    write_json(queries_file, queries)
+    shutil.rmtree(index_dir, ignore_errors=True)
+    paths = [
+        f"--export_dir={_EXPORT_DIR.value}",
+        f"--catalog={catalog}",
+        f"--index_dir={index_dir}",
+    ]
+    build = run_module("amzn_match.index", *paths)
+    products = json.loads((index_dir / "manifest.json").read_bytes())["facts"]["products"]
+
+    def measure(name: str, *arguments: object) -> dict[str, Any]:
+        peers = "experiments.benchmarks.peer_search"
+        return run_module(peers, name, catalog, queries_file, *arguments).result
+
+    ours = measure("ours", index_dir) | {"build": build.seconds}
+    graph, static = measure("model2vec_hnsw", ours["recall"]), measure("static_embedding")
+    graphs = {f"model2vec, HNSW32, efSearch {g['ef_search']}": g for g in graph["settings"]}
+    systems = {"**amzn_match**": ours} | {name: graph | own for name, own in graphs.items()}
+    encoders = {"**amzn_match**": ours, "model2vec": graph, "StaticEmbedding": static}
+    markdown.publish(
+        options.results_dir() / "search_speed.md",
+        "# Search speed",
+        f"{products:,} titles of {Path(catalog).name}, and {len(queries):,} distinct real queries "
+        "of other shops. All vectors are 256 wide.",
+        "## Over HTTP",
+        *_over_http(index_dir, queries),
+        "## Semantic top-100",
+        "500 of the queries, from text, in the process, as the best of three runs. The peer stops "
+        "at an efSearch of about 2,000 if it has not reached our recall by then. Recall is against each system's own "
+        "exact search. Our build is the whole `index` command, BM25 included, and the peer's is "
+        "encoding and the graph. Its model is distilled from all-MiniLM-L6-v2.",
+        markdown.table(
+            ["", "Recall", "Queries/s, one at a time", "Queries/s, all at once", "Build, seconds"],
+            [
+                (
+                    name,
+                    f"{s['recall']:.3f}",
+                    *(f"{s[x]:,.0f}" for x in ("single", "batch", "build")),
+                )
+                for name, s in systems.items()
+            ],
+        ),
+        "## Encoding",
+        markdown.table(
+            ["", "Titles/s", "Ours, relative to it"],
+            [
+                (name, f"{s['encode']:,.0f}", f"{ours['encode'] / s['encode']:.2f}")
+                for name, s in encoders.items()
+            ],
+        ),
+        markdown.machine("faiss-cpu", "model2vec", "sentence-transformers"),
+    )
+
+
+def _over_http(index_dir: Path, queries: list[str]) -> list[str]:
+    with serving(index_dir) as server:
+        rows = []
+        for mode in ("hybrid", "semantic", "lexical"):
+            times = server.milliseconds(searches(queries, k=100, mode=mode))
+            rows.append((mode, *(f"{t:.1f}" for t in np.percentile(times, [50, 99, 100]))))
+        times, memory = server.under_load(searches(queries, k=100), _CLIENTS, _LOAD_SECONDS)
+        peak = server.memory_gb("VmHWM")
+    return [
+        "Top-100, with one client on the same machine, from the server's first request on.",
+        markdown.table(["Mode", "Median ms", "p99 ms", "Slowest ms"], rows),
+        f"With {_CLIENTS} clients for {_LOAD_SECONDS} seconds, hybrid search answered "
+        f"{len(times) / _LOAD_SECONDS:,.0f} requests a second, with {np.isnan(times).sum()} errors. "
+        f"The server held {', '.join(f'{gb:.3f}' for gb in memory)} GB after each quarter, and "
+        f"{peak:.2f} GB at its peak.",
+    ]
+
+
+if __name__ == "__main__":
+    app.run(main)

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+from amzn_match.retrieval import vector_index
+from amzn_match.retrieval.vector_index import VectorIndex
+
+
+def unit(rng, count, width):
+    vectors = rng.standard_normal((count, width), np.float32)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+@pytest.fixture(scope="module", params=[64, 30])
+def built(request, tmp_path_factory):
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("vectors")
+    products = unit(rng, vector_index.MAX_EXACT_PRODUCTS + 1, request.param)
+    VectorIndex.build(products, lambda: unit(rng, 50, request.param)).save(folder)
+    return VectorIndex.load(folder), unit(rng, 20, request.param)
+
+
+@pytest.mark.parametrize("share", [None, 0.5, 0.05, 0.002, 0.0003, 0])
+def test_recall_against_a_full_sort_with_any_filter(built, share):
+    index, queries = built
+    assert index.codes is not None and index.recall >= 0.95
+    allowed = None if share is None else np.random.default_rng(1).random(len(index.array)) < share
+    rows = np.arange(len(index.array)) if allowed is None else np.flatnonzero(allowed)
+    missed = 0
+    for query, (found, cosines) in zip(queries, index.search(queries, 100, allowed), strict=True):
+        assert len(set(found) & set(rows)) == len(found) == min(100, len(rows))
+        np.testing.assert_allclose(cosines, index.array[found] @ query, atol=1e-6)
+        missed += len(set(rows[np.argsort(index.array[rows] @ -query)[:100]]) - set(found))
+    assert missed <= 0.05 * 100 * len(queries)
+
+
+def test_search_stays_exact_if_the_codes_cannot_reach_the_recall(monkeypatch):
+    monkeypatch.setattr(vector_index, "MAX_EXACT_PRODUCTS", 1000)
+    monkeypatch.setattr(vector_index, "_OVERSAMPLINGS", (1,))
+    rng = np.random.default_rng(0)
+    assert VectorIndex.build(unit(rng, 5000, 32), lambda: unit(rng, 10, 32)).codes is None
