@@ -34,7 +34,7 @@ class Encoded(NamedTuple):
 
     words: pa.Array
     """Each product's text, normalised."""
-    vectors: np.ndarray
+    vectors: VectorIndex
     word_vectors: WordVectors
     part_numbers: Lookup
     lexical: LexicalIndex
@@ -46,7 +46,7 @@ def encode_catalog(catalog: pa.Table, encoder: Encoder, language: str) -> Encode
     analysis = analyze(words)
     return Encoded(
         words,
-        encoder.embed(words, Tower.PRODUCT),
+        VectorIndex(encoder.embed(words, Tower.PRODUCT)),
         WordVectors.build(analysis, encoder),
         index_part_numbers(with_lists(catalog), encoder),
         LexicalIndex.build(analysis, language),
@@ -56,19 +56,18 @@ def encode_catalog(catalog: pa.Table, encoder: Encoder, language: str) -> Encode
 def encode_changes(catalog: pa.Table, earlier: Earlier) -> tuple[Encoded, int]:
     """What `encode_catalog` gives, and how many products were new or changed."""
     old, language = earlier.loaded, earlier.loaded.lexical.language
-    rows = pc.index_in(_identities(catalog), _identities(earlier.catalog)).fill_null(-1).to_numpy()
-    is_new, count = rows < 0, len(earlier.catalog)
+    rows = pc.index_in(catalog["product_id"], earlier.catalog["product_id"])
+    before = earlier.catalog.select(["text", "variants"]).take(rows)
+    is_new = pc.not_equal(_as_read(catalog), _as_read(before)).fill_null(True).to_numpy()
+    rows, count = rows.fill_null(-1).to_numpy(), len(earlier.catalog)
     new = encode_catalog(catalog.filter(is_new), old.encoder, language)
     # Each product's row among the earlier products followed by the new ones.
     rows = np.where(is_new, count + np.cumsum(is_new) - 1, rows)
 
-    vectors = np.empty((len(rows), old.vectors.width), np.float32)
-    old.vectors.array.take(rows, axis=0, out=vectors, mode="clip")
-    vectors[is_new] = new.vectors
     words = pa.concat_arrays([earlier.catalog["words"].combine_chunks(), new.words]).take(rows)
     encoded = Encoded(
         words,
-        vectors,
+        old.vectors.merged(new.vectors.array, rows),
         old.word_vectors.merged(new.word_vectors, rows),
         old.part_numbers.merged(new.part_numbers, count, rows),
         LexicalIndex.build(analyze(words), language),  # Any change moves BM25's statistics.
@@ -76,12 +75,11 @@ def encode_changes(catalog: pa.Table, earlier: Earlier) -> tuple[Encoded, int]:
     return encoded, int(is_new.sum())
 
 
-def _identities(catalog: pa.Table) -> pa.ChunkedArray:
+def _as_read(catalog: pa.Table) -> pa.ChunkedArray:
     """Equal for products that the model would read alike."""
     separator = pa.scalar("\0", pa.large_string())
     variants = pc.binary_join(catalog["variants"], separator)
-    ids = catalog["product_id"].cast(separator.type)
-    return pc.binary_join_element_wise(ids, catalog["text"], variants, separator)
+    return pc.binary_join_element_wise(catalog["text"], variants, separator)
 
 
 def assemble(
@@ -94,7 +92,7 @@ def assemble(
     return Index(
         encoder,
         for_search(catalog),
-        VectorIndex.build(encoded.vectors, lambda: _sample_queries(encoded.words, encoder)),
+        encoded.vectors.tuned(lambda: _sample_queries(encoded.words, encoder)),
         encoded.word_vectors,
         encoded.lexical,
         encoded.part_numbers,

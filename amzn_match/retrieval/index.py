@@ -43,7 +43,7 @@ class Hit(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Index:
-    """It is all in memory and never changes, so threads may share it."""
+    """It never changes, so threads may share it."""
 
     encoder: Encoder
     products: pa.Table
@@ -67,8 +67,13 @@ class Index:
         self.calibration.save(folder)
 
     @classmethod
-    def load(cls, index_dir: PathLike, loaded: "Index | None" = None) -> "Index":
-        """Shares the model of an index that is already `loaded`, if it is the same one."""
+    def load(
+        cls, index_dir: PathLike, loaded: "Index | None" = None, mapped: bool = False
+    ) -> "Index":
+        """Shares the model of an index that is already `loaded`, if it is the same one.
+
+        `mapped` leaves the vectors in their file, which must then not be overwritten.
+        """
         folder = Path(index_dir)
         with reading(folder, "index") as manifest:
             model, products = manifest.facts["model_fingerprint"], read_products(folder)
@@ -76,7 +81,7 @@ class Index:
             return cls(
                 shared or SavedEncoder(folder / MODEL_FOLDER),
                 products,
-                VectorIndex.load(folder),
+                VectorIndex.load(folder, mapped),
                 WordVectors.load(folder),
                 LexicalIndex.load(folder, manifest.settings["language"]),
                 Lookup.load(folder / _PART_NUMBERS_FILE),

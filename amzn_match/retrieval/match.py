@@ -89,7 +89,7 @@ class Match:
         return self.index.calibration.cutoff.score_for(precision, has_known_word)
 
     def evidence(self, products: np.ndarray) -> Evidence:
-        vectors = self.index.vectors.array[products]
+        vectors = self.index.vectors.array.take(products, axis=0)
         has_terms = self._has_terms(self._respelt_terms, products)
         words = np.array([self.word_vectors[word] for word in self.respelt.words], np.float32)
         closeness = self.index.word_vectors.closeness(words.reshape(-1, vectors.shape[1]), products)
@@ -161,7 +161,7 @@ class Match:
     @functools.cached_property
     def _consensus(self) -> np.ndarray:
         """The mean of the best candidates' vectors. A product near it is of the kind they share."""
-        vectors = self.index.vectors.array[self._text_candidates]
+        vectors = self.index.vectors.array.take(self._text_candidates, axis=0)
         lexical = self._relative_bm25.of(self._text_candidates)
         best = top_rows(
             vectors @ self.respelt.vector + _CONSENSUS_LEXICAL_WEIGHT * lexical, _CONSENSUS_PRODUCTS
@@ -175,4 +175,4 @@ class Match:
     def _cosines(self, reading: Reading, products: np.ndarray) -> np.ndarray:
         if products is reading.neighbors:
             return reading.cosines
-        return self.index.vectors.array[products] @ reading.vector
+        return self.index.vectors.array.take(products, axis=0) @ reading.vector

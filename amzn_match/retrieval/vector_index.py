@@ -25,13 +25,15 @@ _WANTED_RECALL = 0.98
 _DIMENSIONS_PER_CODE, _OVERSAMPLINGS = (4, 2), (2, 4, 6, 8, 11, 16, 24, 32)
 _TRAINING_VECTORS = 1 << 16
 _QUERIES_PER_THREAD = 16
+_MAX_UNMEASURED_SHARE = 0.05
 # So few allowed products are quicker to score than the codes are to scan.
 _MAX_GATHERED = 4096
 _VECTORS_FILE, _CODES_FILE, _TUNING_FILE = "vectors.npy", "codes.faiss", "codes.json"
 
 
-def read_vectors(folder: Path) -> np.ndarray:
-    return np.load(folder / _VECTORS_FILE)
+def read_vectors(folder: Path, mapped: bool = True) -> np.ndarray:
+    """Mapping is quicker, but only for a process that ends before the file could change."""
+    return np.asarray(np.load(folder / _VECTORS_FILE, "r" if mapped else None))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,37 +43,58 @@ class VectorIndex:
     oversampling: int = 1
     """How many candidates the codes give for each result."""
     recall: float = 1.0
+    changes: int = 0
+    """How many products were added, changed or deleted since the recall was measured."""
 
-    @classmethod
-    def build(cls, array: np.ndarray, sample_queries: Callable[[], np.ndarray]) -> "VectorIndex":
-        """Takes the cheapest setting that reaches the recall, or exact search if none does."""
-        if len(array) <= MAX_EXACT_PRODUCTS:
-            return cls(array)
+    def tuned(self, sample_queries: Callable[[], np.ndarray]) -> "VectorIndex":
+        """With the cheapest codes that reach the recall, or exact if none do."""
+        array = self.array
+        if len(array) <= MAX_EXACT_PRODUCTS or self.codes is not None:
+            return self
         queries = sample_queries()
-        floors = [scores.min() for _, scores in cls(array).search(queries, RECALL_DEPTH)]
+        floors = [scores.min() for _, scores in self.search(queries, RECALL_DEPTH)]
         for codes in (_encode(array, dimensions) for dimensions in _DIMENSIONS_PER_CODE):
             for oversampling in _OVERSAMPLINGS:
-                index = cls(array, codes, oversampling)
+                index = VectorIndex(array, codes, oversampling)
                 # By score and not by row, since equal titles tie.
                 found = zip(index.search(queries, RECALL_DEPTH), floors, strict=True)
                 hits = [np.count_nonzero(scores >= floor - 1e-6) for (_, scores), floor in found]
                 if (recall := float(np.mean(hits)) / RECALL_DEPTH) >= _WANTED_RECALL:
                     return dataclasses.replace(index, recall=recall)
-        return cls(array)
+        return self
+
+    def merged(self, later: np.ndarray, rows: np.ndarray) -> "VectorIndex":
+        """These rows of this one's vectors followed by the later ones, with the same codebook."""
+        is_new = rows >= len(self.array)
+        array = self.array.take(rows, axis=0, mode="clip")
+        array[is_new] = later
+        changes = self.changes + max(len(later), len(self.array) - len(rows) + len(later))
+        if self.codes is None or changes > _MAX_UNMEASURED_SHARE * len(self.array):
+            return VectorIndex(array)
+        codes = faiss.clone_index(self.codes)
+        codes.reset()
+        codes.add(array)
+        return VectorIndex(array, codes, self.oversampling, self.recall, changes)
 
     def save(self, folder: Path) -> None:
         np.save(folder / _VECTORS_FILE, self.array)
         if self.codes is not None:
             (folder / _CODES_FILE).write_bytes(faiss.serialize_index(self.codes).data)
-            tuning = {"oversampling": self.oversampling, "recall": self.recall}
+            tuning = {
+                "oversampling": self.oversampling,
+                "recall": self.recall,
+                "changes": self.changes,
+            }
             write_json(folder / _TUNING_FILE, tuning)
 
     @classmethod
-    def load(cls, folder: Path) -> "VectorIndex":
+    def load(cls, folder: Path, mapped: bool = False) -> "VectorIndex":
         if not (folder / _CODES_FILE).exists():
-            return cls(read_vectors(folder))
+            return cls(read_vectors(folder, mapped))
         codes = faiss.deserialize_index(np.fromfile(folder / _CODES_FILE, np.uint8))
-        return cls(read_vectors(folder), codes, **json.loads((folder / _TUNING_FILE).read_bytes()))
+        return cls(
+            read_vectors(folder, mapped), codes, **json.loads((folder / _TUNING_FILE).read_bytes())
+        )
 
     @property
     def width(self) -> int:

@@ -19,7 +19,9 @@ _SAME_WORD_COSINE = 0.5
 
 
 def embed_words(words: Sequence[str], encoder: Encoder) -> np.ndarray:
-    return encoder.encode(pa.array(words, pa.string()), Tower.QUERY)
+    """The words are already normalised, except for pairs of ideographs."""
+    embed = encoder.embed if all(map(str.isascii, words)) else encoder.encode
+    return embed(pa.array(words, pa.string()), Tower.QUERY)
 
 
 @dataclasses.dataclass(frozen=True)

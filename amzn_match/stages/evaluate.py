@@ -55,7 +55,10 @@ def evaluate(
     if run is not None and not run.keys() & queries.keys():
         raise UserError(f"{live_run} has no query of {queries_file}. Check the query ids.")
 
-    index, facts = Index.load(index_dir), artifacts.read_manifest(index_dir, "index").facts
+    index, facts = (
+        Index.load(index_dir, mapped=True),
+        artifacts.read_manifest(index_dir, "index").facts,
+    )
     if parents := parents_of_variants(index.products):
         qrels = {name: _by_parent(grades, parents) for name, grades in qrels.items()}
         if run is not None:

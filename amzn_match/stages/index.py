@@ -96,7 +96,7 @@ def _earlier(index_dir: Path, model_fingerprint: str) -> Earlier:
             f"{index_dir} does not hold its products' texts. Delete it, and run "
             "`amzn-match index` once with the whole catalogue."
         )
-    return Earlier(Index.load(index_dir), read_products(index_dir, whole=True))
+    return Earlier(Index.load(index_dir, mapped=True), read_products(index_dir, whole=True))
 
 
 def _without(products: pa.Table, ids: pa.Array, path: str) -> pa.Table:

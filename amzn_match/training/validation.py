@@ -79,7 +79,7 @@ def calibrate(
         counts = dict(zip(judged.product[own].tolist(), judged.count[own], strict=True))
         evidence.append(match.evidence(products))
         chosen.append(np.array([counts.get(product, 0) for product in products.tolist()]))
-    cutoff = _fit_cutoff(data, encoder, encoded.vectors, judged, rng)
+    cutoff = _fit_cutoff(data, encoder, encoded.vectors.array, judged, rng)
     return Calibration(Ranker.fit(evidence, chosen), cutoff, len(judged.queries))
 
 

@@ -87,7 +87,7 @@ def _endpoints(index_dir: Path, texts: list[str]) -> dict[str, str]:
     def embeddings(inputs: object) -> Request:
         return "/v1/embeddings", json.dumps({"model": "query", "input": inputs}).encode()
 
-    requests = {
+    requests: dict[str, list[Request]] = {
         "`/search`": searches(texts),
         "`/search`, explained": searches(texts, explain=True),
         "`/v1/embeddings`, one text": list(map(embeddings, texts)),

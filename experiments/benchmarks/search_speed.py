@@ -52,7 +52,8 @@ def main(_: list[str]) -> None:
         *_over_http(index_dir, queries),
         "## Semantic top-100",
         "500 of the queries, from text, in the process, as the best of three runs. The peer stops "
-        "at an efSearch of about 2,000 if it has not reached our recall by then. Recall is against each system's own "
+        "at an efSearch of about 2,000 if it has not reached our recall by then. Recall is "
+        "against each system's own "
         "exact search. Our build is the whole `index` command, BM25 included, and the peer's is "
         "encoding and the graph. Its model is distilled from all-MiniLM-L6-v2.",
         markdown.table(
@@ -90,7 +91,8 @@ def _over_http(index_dir: Path, queries: list[str]) -> list[str]:
         "Top-100, with one client on the same machine, from the server's first request on.",
         markdown.table(["Mode", "Median ms", "p99 ms", "Slowest ms"], rows),
         f"With {_CLIENTS} clients for {_LOAD_SECONDS} seconds, hybrid search answered "
-        f"{len(times) / _LOAD_SECONDS:,.0f} requests a second, with {np.isnan(times).sum()} errors. "
+        f"{len(times) / _LOAD_SECONDS:,.0f} requests a second, "
+        f"with {np.isnan(times).sum()} errors. "
         f"The server held {', '.join(f'{gb:.3f}' for gb in memory)} GB after each quarter, and "
         f"{peak:.2f} GB at its peak.",
     ]

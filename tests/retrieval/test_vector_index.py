@@ -14,7 +14,7 @@ def unit(rng, count, width):
 def built(request, tmp_path_factory):
     rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("vectors")
     products = unit(rng, vector_index.MAX_EXACT_PRODUCTS + 1, request.param)
-    VectorIndex.build(products, lambda: unit(rng, 50, request.param)).save(folder)
+    VectorIndex(products).tuned(lambda: unit(rng, 50, request.param)).save(folder)
     return VectorIndex.load(folder), unit(rng, 20, request.param)
 
 
@@ -36,4 +36,13 @@ def test_search_stays_exact_if_the_codes_cannot_reach_the_recall(monkeypatch):
     monkeypatch.setattr(vector_index, "MAX_EXACT_PRODUCTS", 1000)
     monkeypatch.setattr(vector_index, "_OVERSAMPLINGS", (1,))
     rng = np.random.default_rng(0)
-    assert VectorIndex.build(unit(rng, 5000, 32), lambda: unit(rng, 10, 32)).codes is None
+    assert VectorIndex(unit(rng, 5000, 32)).tuned(lambda: unit(rng, 10, 32)).codes is None
+
+
+def test_a_few_changes_keep_the_tuning_and_many_ask_for_a_new_one(built):
+    index, queries = built
+    rows = np.arange(len(queries), len(index.array) + len(queries))
+    changed = index.merged(queries, rows)
+    assert (changed.recall, changed.changes) == (index.recall, len(queries))
+    assert [found[0] for found, _ in changed.search(queries, 1)] == list(rows[-20:] - 20)
+    assert index.merged(queries[:0], rows[:-20:2]).codes is None
