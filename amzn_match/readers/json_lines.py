@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,6 +28,16 @@ from amzn_match.sql import connect
 _HEADER_SEARCH_CHARACTERS = 1 << 20
 # Numbers stay as written, so that an id such as 1E5 or one of 20 digits survives.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+_KEYS = """
+SELECT unnest(keys) FROM (
+    SELECT try(json_keys(line)) AS keys, min(number) AS first
+    FROM (SELECT line, row_number() OVER () AS number FROM lines) GROUP BY keys ORDER BY first
+)"""
+_VALUES = """
+SELECT if(starts_with(ltrim(line), '{'), try(json_extract_string(line, ?::TEXT[])), NULL) FROM lines
+"""
+# DuckDB writes a fraction in its own way, and a list or an object as JSON.
+_RESPELT = r"^(?:[\[{]|-?\d+[.e][\d+-][\de+-]*$)"
 
 split = split_lines
 
@@ -42,18 +53,40 @@ def headers(file: Piece, settings: InputSettings) -> list[list[str]]:
 
 def read(piece: Piece, columns: Columns, settings: InputSettings) -> Iterator[Batch]:
     (keys, _) = headers(piece, settings)
-    for lines, rows in _lines(piece, settings.encoding):
-        decoded = list(map(_decode, lines.to_pylist()))
-        records = [record for record in decoded if record is not None]
-        keys = list(dict.fromkeys(itertools.chain(keys, *records)))
-        if records and columns.missing(keys):
-            columns.check(piece.path, keys)
-        cells = dict.fromkeys(columns.required, pa.nulls(len(records), pa.string()))
-        for key, name in columns.select(keys).items():
-            values = text_array([record.get(key) for record in records])
-            cells[name] = pc.coalesce(cells[name], values) if name in cells else values
-        is_object = np.array([record is not None for record in decoded])
-        yield _batch(piece, pa.table(cells), lines, rows, is_object)
+    with connect() as database:
+        for lines, rows in _lines(piece, settings.encoding):
+            database.register("lines", pa.table({"line": lines}))
+            keys = list(
+                dict.fromkeys([*keys, *database.sql(_KEYS).to_arrow_table()[0].to_pylist()])
+            )
+            if keys and columns.missing(keys):
+                columns.check(piece.path, keys)
+            selected = columns.select(keys or columns.required)
+            values, is_object = _values(database, lines, list(selected))
+            cells: dict[str, pa.Array] = {}
+            for name, column in zip(selected.values(), values, strict=True):
+                cells[name] = pc.coalesce(cells[name], column) if name in cells else column
+            yield _batch(piece, pa.table(cells).filter(is_object), lines, rows, is_object)
+
+
+def _values(
+    database: duckdb.DuckDBPyConnection, lines: pa.Array, keys: list[str]
+) -> tuple[list[pa.Array], np.ndarray]:
+    """Each key's column, and which lines are objects. Python reads the lines that DuckDB cannot."""
+    pointers = [f"/{key.replace('~', '~0').replace('/', '~1')}" for key in keys]
+    found = database.sql(_VALUES, params=[pointers]).to_arrow_table()[0].combine_chunks()
+    values = [pc.list_element(found, place) for place in range(len(keys))]
+    is_object = found.is_valid().to_numpy(zero_copy_only=False, writable=True)
+    doubtful = ~is_object
+    for column in values:
+        doubtful |= pc.match_substring_regex(column, _RESPELT).fill_null(False).to_numpy(False)
+    if not doubtful.any():
+        return values, is_object
+    records = list(map(_decode, lines.filter(doubtful).to_pylist()))
+    is_object[doubtful] = [record is not None for record in records]
+    exact = (text_array([(record or {}).get(key) for record in records]) for key in keys)
+    pairs = zip(values, exact, strict=True)
+    return [pc.replace_with_mask(old, doubtful, new) for old, new in pairs], is_object
 
 
 def read_nested(piece: Piece, fields: pa.StructType, settings: InputSettings) -> Iterator[Batch]:

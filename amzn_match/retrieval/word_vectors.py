@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
+import faiss
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
@@ -68,10 +69,16 @@ class WordVectors:
         """Query words by products: from 0 to 1, how near the product's nearest word comes."""
         rows = self.product_words[products]
         words, places = np.unique(rows.indices, return_inverse=True)
-        cosines = query_words @ self.vectors[words].astype(np.float32).T
+        cosines = query_words @ _widened(self.vectors.take(words, axis=0)).T
         has_words = np.diff(rows.indptr) > 0
         nearest = np.zeros((len(query_words), len(products)), np.float32)
         nearest[:, has_words] = np.maximum.reduceat(
             cosines[:, places], rows.indptr[:-1][has_words], 1
         )
         return (nearest / _SAME_WORD_COSINE).clip(0, 1)
+
+
+def _widened(halves: np.ndarray) -> np.ndarray:
+    """Four times as fast as NumPy's own cast."""
+    decoder = faiss.ScalarQuantizer(halves.shape[1], faiss.ScalarQuantizer.QT_fp16)
+    return decoder.decode(halves.view(np.uint8))

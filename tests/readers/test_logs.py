@@ -220,3 +220,8 @@ def test_a_mangled_file_is_read_or_explained(tmp_path_factory, name, data):
         assert name in str(error)
     else:
         assert all(len(batch.table) == len(batch.rows) for batch in batches)
+
+
+def test_a_json_key_that_first_appears_late_is_read(read):
+    records = [ROWS[0]] * 1500 + [ROWS[0] | {"Count": 3}]
+    assert read("\n".join(map(json.dumps, records)), "log.jsonl", ["count"])[0][-2:] == [(1,), (3,)]
