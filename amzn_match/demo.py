@@ -36,6 +36,7 @@ def run(arguments: Arguments) -> None:
             left, right = (textwrap.shorten("".join(c[row : row + 1]), _COLUMN) for c in columns)
             print(f"  {left:<{_COLUMN}}  {right}".rstrip())
     print(f"\nTry your own: amzn-match search --index_dir={folder / 'index'} --query='warm hat'")
+    print(f"Or in a page: amzn-match serve --index_dir={folder / 'index'}")
 
 
 COMMAND = Command("demo", run, required=(), optional=("output_dir", "seed"))

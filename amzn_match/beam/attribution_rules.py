@@ -20,7 +20,7 @@ _IMPRESSION, _CLICK = Event.IMPRESSION.value, Event.CLICK.value
 
 _BY_QUERY_ID = f"""
 WITH searches AS (
-    SELECT search, arg_max(query, (event = {SEARCH}, time, query)) AS query,
+    SELECT search, arg_max(query, (query != '', event = {SEARCH}, time, query)) AS query,
         max(visitor) AS visitor, min(nullif(time, {NO_TIME})) AS time,
         bool_or(event >= {SEARCH}) AS is_logged
     FROM events

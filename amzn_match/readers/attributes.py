@@ -14,6 +14,8 @@ IN_STOCK = "instock"
 _MAX_CHARACTERS = 200
 _STOCK_COLUMNS = (IN_STOCK, "availability")
 _AVAILABLE = r"(?i)true|t|yes|y|0*[1-9][\d.,]*|in.?stock|limited.?availability"
+# A filter would let anybody who can search find these out.
+_NOT_FOR_SHOPPERS = r"cost|costper.*|costof.*|costprice|query|queryid|escilabel"
 # Each of these columns' parts is a value too.
 _SEPARATORS = {"category": ">", "tags": ","}
 _TEXT = pa.large_string()
@@ -36,12 +38,15 @@ def attribute_labels(
     def add(key: str, values: pa.Array, of: np.ndarray) -> None:
         values = folded(values)
         wanted = ~is_blank(values) & (pc.utf8_length(values).to_numpy() <= _MAX_CHARACTERS)
+        wanted &= ~pc.starts_with(values, "https://").to_numpy(zero_copy_only=False)
         name, equals = pa.scalar(key, _TEXT), pa.scalar("=", _TEXT)
         labels.append(pc.binary_join_element_wise(name, values.filter(wanted), equals))
         owners.append(of[wanted])
 
     for name, values in cells.items():
         key = spelling_key(name.removeprefix("option:"))
+        if re.fullmatch(_NOT_FOR_SHOPPERS, key):
+            continue
         if key in _STOCK_COLUMNS:
             # A product is in stock if any of its variants is.
             is_sold = np.bincount(owner, matching(values, _AVAILABLE)) > 0

@@ -71,6 +71,7 @@ def _events(batch: Batch, search_lists: str) -> Batch:
         "visitor_id": first_filled(record["user_pseudo_id"], record["user_id"]),
         "order_id": first_filled(order, parameters.get("transaction_id")),
     }
+    of_items = pc.if_else(matching(event, "view_search_results|search"), "impression", event)
     is_shown = ~(is_list & is_browsing)[owner]
     without_items = np.flatnonzero(first_item.is_null().to_numpy(False) & ~is_browsing)
     return spread(
@@ -80,7 +81,7 @@ def _events(batch: Batch, search_lists: str) -> Batch:
         (np.flatnonzero(is_browsing), "browse", None),
         (
             owner[is_shown],
-            event.take(owner[is_shown]),
+            of_items.take(owner[is_shown]),
             pc.struct_field(items, "item_id").filter(is_shown),
         ),
     )

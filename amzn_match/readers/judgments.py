@@ -82,7 +82,7 @@ def _read(
 ) -> Iterator[Batch]:
     """query_id, query, product_id and grade, which is null for a row that is not to be used."""
     if layout == "trec":
-        batches = iter([trec.read_qrels_batch(file.path, settings.encoding)])
+        batches = iter([trec.read_qrels_batch(file, settings.encoding)])
     else:
         batches = read_batches(file, LAYOUTS[layout], settings)
     texts: dict[str, str] = {}

@@ -58,16 +58,16 @@ def read_qrels(path: str, encoding: str = "utf-8") -> dict[str, dict[str, float]
     return _read_numbers(path, encoding, _QRELS, number_field=3)
 
 
-def read_qrels_batch(path: str, encoding: str) -> Batch:
+def read_qrels_batch(file: Piece, encoding: str) -> Batch:
     """query_id, product_id and label, as any other file of judgments gives them."""
-    lines = list(_fields(path, encoding, _QRELS, number_field=3))
+    lines = list(_fields(file.location, encoding, _QRELS, number_field=3))
     columns = {
         "query_id": [query for _, query, _, _ in lines],
         "product_id": [_plain_id(product) for _, _, product, _ in lines],
         "label": [f"{grade:f}" for *_, grade in lines],
     }
     table = pa.table(columns, pa.schema(dict.fromkeys(columns, pa.string())))
-    return Batch(path, table, np.array([number for number, *_ in lines], np.int64))
+    return Batch(file.path, table, np.array([number for number, *_ in lines], np.int64))
 
 
 def _plain_id(name: str) -> str:

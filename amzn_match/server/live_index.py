@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from amzn_match.artifacts import MANIFEST_FILE
 from amzn_match.errors import UserError
 from amzn_match.retrieval.index import Index
 
@@ -56,10 +55,10 @@ class LiveIndex:
         index.warm_up()
         return index
 
-    def _folder_state(self) -> list[tuple[Path, int, int]]:
+    def _folder_state(self) -> list[tuple[int, int, int]]:
         try:
-            files = [self._folder / MANIFEST_FILE, *sorted(self._folder.rglob("*"))]
-            return [(path, (status := path.stat()).st_size, status.st_ctime_ns) for path in files]
+            files = sorted(self._folder.rglob("*"))
+            return [(s.st_ino, s.st_size, s.st_mtime_ns) for s in map(Path.stat, files)]
         except OSError:
             return []
 

@@ -7,7 +7,6 @@ import shutil
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from amzn_match import artifacts, storage
@@ -18,9 +17,10 @@ from amzn_match.readers.catalog import read_catalog, read_ids
 from amzn_match.retrieval.behavior import BEHAVIOR_FILE
 from amzn_match.retrieval.building import Earlier, assemble, encode_catalog, encode_changes
 from amzn_match.retrieval.calibration import Calibration
+from amzn_match.retrieval.changes import apply_changes
 from amzn_match.retrieval.encoder import SavedEncoder
 from amzn_match.retrieval.index import MODEL_FOLDER, Index
-from amzn_match.retrieval.products import members, read_products, write_products
+from amzn_match.retrieval.products import read_products, write_products
 from amzn_match.schema import EXTRA_ASSETS_FOLDER
 
 _log = logging.getLogger(__name__)
@@ -68,12 +68,11 @@ def update_index(
         manifest = artifacts.read_manifest(index_dir, "index")
         earlier = _earlier(index_dir, manifest.facts["model_fingerprint"])
         products = earlier.catalog.drop_columns("words")
-        if deleted:
-            products = _without(products, read_ids(deleted, inputs), deleted[0])
-        if changed:
-            products = _with(products, _read(changed, inputs, manifest))
-        if not len(products):
-            raise UserError(f"{deleted[0]} would delete every product. Keep at least one.")
+        products = apply_changes(
+            products,
+            _read(changed, inputs, manifest) if changed else products[:0],
+            read_ids(deleted, inputs),
+        )
         shutil.copytree(index_dir / MODEL_FOLDER, folder / MODEL_FOLDER, copy_function=_link)
         digests = [storage.digests(files) for files in (changed, deleted)]
         fingerprint = artifacts.fingerprint(manifest.fingerprint, digests, as_dict(inputs))
@@ -97,26 +96,6 @@ def _earlier(index_dir: Path, model_fingerprint: str) -> Earlier:
             "`amzn-match index` once with the whole catalogue."
         )
     return Earlier(Index.load(index_dir, mapped=True), read_products(index_dir, whole=True))
-
-
-def _without(products: pa.Table, ids: pa.Array, path: str) -> pa.Table:
-    variants, owners = members(products["variants"])
-    unknown = ids.filter(pc.invert(pc.is_in(ids, products["product_id"])))
-    if len(named := pc.index_in(unknown, variants).drop_null()):
-        variant = named[0].as_py()
-        parent = products["product_id"][owners[variant]]
-        raise UserError(
-            f"{path} names {variants[variant]}, a variant of {parent}. Delete that "
-            "product, or give its other variants in --changes."
-        )
-    if len(unknown):
-        _log.info("%d ids are not in the index, such as %r.", len(unknown), unknown[0].as_py())
-    return products.filter(pc.invert(pc.is_in(products["product_id"], ids)))
-
-
-def _with(products: pa.Table, changes: pa.Table) -> pa.Table:
-    kept = products.filter(pc.invert(pc.is_in(products["product_id"], changes["product_id"])))
-    return pa.concat_tables([kept, changes.cast(kept.schema)])
 
 
 def _write(

@@ -158,6 +158,19 @@ def test_a_hit_list_and_its_impression_events_count_once(job, hits):
     assert job(records)[:2] == ({("tent", "100"): 1}, {("tent", "300"): 1})
 
 
+def test_a_search_event_without_text_leaves_its_query_alone(job):
+    events = [ubi(1, "on_search", None, query_id="a"), ubi(9, "purchase", "100", query_id="a")]
+    assert job([ubi_query(0, "a", "tent"), *events])[0] == {("tent", "100"): 1}
+
+
+def test_the_items_of_a_ga4_search_are_its_results(job):
+    search = ga4(0, "view_search_results", "100", "300", search_term="tent")
+    assert job([search, ga4(9, "purchase", "100")])[:2] == (
+        {("tent", "100"): 1},
+        {("tent", "300"): 1},
+    )
+
+
 def test_events_without_their_queries_name_the_cause(job):
     with pytest.raises(UserError, match="query_id matches no search"):
         job([ubi(n, "click", "100", query_id=str(n)) for n in range(5)])

@@ -156,6 +156,14 @@ def test_a_judged_catalogue_never_takes_the_query_into_a_products_text(write_csv
     assert read(write_csv("c.csv", header, *rows), locale="us")[0]["A"]["text"] == "Tent"
 
 
+def test_costs_and_links_are_not_attributes(write_csv):
+    header = ("id", "title", "cost_of_goods_sold", "Cost per item", "link", "size")
+    products, _ = read(
+        write_csv("c.csv", header, ("1", "Tee", "3 USD", "3", "https://a.example", "M"))
+    )
+    assert products["1"]["attributes"] == ["size=m"]
+
+
 def test_a_shops_own_column_names(write_csv):
     path = write_csv("c.csv", ("SKU", "Name", "style"), ("1", "Tee", "T"), ("2", "Tee", "T"))
     products, _ = read(path, "product_id=sku", "title=name", "parent_id=style")

@@ -98,8 +98,13 @@ def test_filters_and_variants(demo, write_csv, tmp_path):
         evaluate(tmp_path / "index", None, judged, tmp_path)["matching"]["Hybrid"]["MRR"]["mean"]
         == 1
     )
-    with pytest.raises(UserError, match="S-100, a variant of sofa"):
-        update_index(tmp_path / "index", deletions=write_csv("d.csv", ["id"], ["S-100"]))
+    gone, sofa = write_csv("gone.csv", ["id"], ["S-100"]), write_csv("sofa.csv", FEED[0], FEED[2])
+    with pytest.raises(UserError, match="names the variant S-100"):
+        update_index(tmp_path / "index", deletions=gone)
+    with pytest.raises(UserError, match="leaves out the variant S-100"):
+        update_index(tmp_path / "index", sofa)
+    update_index(tmp_path / "index", sofa, gone)
+    assert Index.load(tmp_path / "index").products["variants"][-1].as_py() == ["S-200"]
 
 
 @pytest.mark.parametrize("mode", ["semantic", "hybrid"])
