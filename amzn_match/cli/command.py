@@ -1,7 +1,9 @@
 """Runs a command: quick help, calm logging, and errors without tracebacks."""
 
+import atexit
 import dataclasses
 import errno
+import gc
 import io
 import logging
 import os
@@ -76,6 +78,7 @@ class Command:
 
 def configure_process() -> None:
     configure_tensorflow()
+    atexit.register(gc.freeze)  # Collecting TensorFlow's objects at exit would take a second.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(level=logging.ERROR)

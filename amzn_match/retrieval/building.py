@@ -1,5 +1,6 @@
 """Builds an index, and encodes only the products that an earlier one does not have."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -42,15 +43,17 @@ class Encoded(NamedTuple):
 
 def encode_catalog(catalog: pa.Table, encoder: Encoder, language: str) -> Encoded:
     has_words = "words" in catalog.column_names
-    words = catalog["words"].combine_chunks() if has_words else encoder.normalize(catalog["text"])
-    analysis = analyze(words)
-    return Encoded(
-        words,
-        VectorIndex(encoder.embed(words, Tower.PRODUCT)),
-        WordVectors.build(analysis, encoder),
-        index_part_numbers(with_lists(catalog), encoder),
-        LexicalIndex.build(analysis, language),
-    )
+    # Only this thread embeds, as a model on several workers must be called in one order.
+    with ThreadPoolExecutor(1) as beside:
+        part_numbers = beside.submit(index_part_numbers, with_lists(catalog), encoder)
+        words = (
+            catalog["words"].combine_chunks() if has_words else encoder.normalize(catalog["text"])
+        )
+        analysis = beside.submit(analyze, words)
+        lexical = beside.submit(lambda: LexicalIndex.build(analysis.result(), language))
+        vectors = VectorIndex(encoder.embed(words, Tower.PRODUCT))
+        word_vectors = WordVectors.build(analysis.result(), encoder)
+        return Encoded(words, vectors, word_vectors, part_numbers.result(), lexical.result())
 
 
 def encode_changes(catalog: pa.Table, earlier: Earlier) -> tuple[Encoded, int]:
@@ -64,15 +67,13 @@ def encode_changes(catalog: pa.Table, earlier: Earlier) -> tuple[Encoded, int]:
     # Each product's row among the earlier products followed by the new ones.
     rows = np.where(is_new, count + np.cumsum(is_new) - 1, rows)
 
-    words = pa.concat_arrays([earlier.catalog["words"].combine_chunks(), new.words]).take(rows)
-    encoded = Encoded(
-        words,
-        old.vectors.merged(new.vectors.array, rows),
-        old.word_vectors.merged(new.word_vectors, rows),
-        old.part_numbers.merged(new.part_numbers, count, rows),
-        LexicalIndex.build(analyze(words), language),  # Any change moves BM25's statistics.
-    )
-    return encoded, int(is_new.sum())
+    with ThreadPoolExecutor(1) as beside:
+        vectors = beside.submit(old.vectors.merged, new.vectors.array, rows)
+        words = pa.concat_arrays([earlier.catalog["words"].combine_chunks(), new.words]).take(rows)
+        word_vectors = old.word_vectors.merged(new.word_vectors, rows)
+        part_numbers = old.part_numbers.merged(new.part_numbers, count, rows)
+        lexical = LexicalIndex.build(analyze(words), language)  # Any change moves its statistics.
+    return Encoded(words, vectors.result(), word_vectors, part_numbers, lexical), int(is_new.sum())
 
 
 def _as_read(catalog: pa.Table) -> pa.ChunkedArray:

@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
@@ -42,10 +43,10 @@ def build_index(
         _log.info("%s is up to date.", index_dir)
         return
     with artifacts.replacing(index_dir, "index") as folder:
-        products = _read(files, inputs, manifest)
-        artifacts.read_manifest(version, "export", verify=True)
-        left_out = shutil.ignore_patterns(artifacts.MANIFEST_FILE)
-        shutil.copytree(version, folder / MODEL_FOLDER, ignore=left_out)
+        with ThreadPoolExecutor(1) as beside:
+            copied = beside.submit(_copy_model, version, folder)
+            products = _read(files, inputs, manifest)
+            copied.result()
         try:
             earlier = _earlier(index_dir, manifest.fingerprint)
         except UserError:
@@ -80,6 +81,12 @@ def update_index(
     _log.info("Updated %s.", index_dir)
 
 
+def _copy_model(version: Path, folder: Path) -> None:
+    artifacts.read_manifest(version, "export", verify=True)
+    left_out = shutil.ignore_patterns(artifacts.MANIFEST_FILE)
+    shutil.copytree(version, folder / MODEL_FOLDER, ignore=left_out)
+
+
 def _read(files: list[str], inputs: InputSettings, manifest: artifacts.Manifest) -> pa.Table:
     data = DataSettings.pick(manifest.settings)
     products, audit = read_catalog(files, inputs, data.text_columns, data.catalog_columns)
@@ -110,8 +117,10 @@ def _write(
         encoded = encode_catalog(products, encoder, manifest.settings["language"])
     history = pq.ParquetFile(extras / BEHAVIOR_FILE).read()
     index = assemble(products, encoded, encoder, history, Calibration.load(extras))
-    index.save(folder)
-    write_products(products.append_column("words", encoded.words), folder)
+    with ThreadPoolExecutor(1) as beside:
+        saved = beside.submit(index.save, folder)
+        write_products(products.append_column("words", encoded.words), folder)
+        saved.result()
     facts = manifest.facts | {"products": len(products), "recall": index.vectors.recall}
     dataclasses.replace(manifest, facts=facts).write(folder, folder.rglob("*"))
     _log.info(
