@@ -86,6 +86,7 @@ def read_manifest(folder: PathLike, kind: str, verify: bool = False) -> Manifest
     remedy = f"Run `amzn-match {_MADE_BY[kind]}` to make it."
     manifest = _parse_manifest(folder)
     if manifest is None:
+        remedy = f"Did you mean {folder / kind}?" if (folder / kind).is_dir() else remedy
         raise UserError(f"{folder} is not a finished {kind} folder. {remedy}")
     if manifest.kind != kind:
         raise UserError(f"{folder} holds the {manifest.kind}, not the {kind}. Check --{kind}_dir.")

@@ -107,7 +107,9 @@ class DataSettings(Settings):
     impressed_ratio: int = setting(6, "Impressed pairs sampled for each purchased pair.")
     random_ratio: int = setting(7, "Random pairs sampled for each purchased pair.")
     text_columns: tuple[str, ...] = setting(
-        (), "Catalogue columns that follow the title in a product's text. Default: all."
+        (),
+        "Catalogue columns that follow the title in a product's text. Default: all, or a feed's "
+        "descriptive ones.",
     )
     catalog_columns: tuple[str, ...] = setting(
         (),

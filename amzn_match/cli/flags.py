@@ -129,5 +129,6 @@ def describe_flags(names: Iterable[str]) -> str:
         default = f"{flag.default:.4g}" if isinstance(flag.default, float) else flag.default
         suffix = "" if default in (None, []) else f" Default: {default}."
         lines.append(f"  --{'[no]' if flag.boolean else ''}{flag.name}")
-        lines.append(textwrap.indent(textwrap.fill(flag.help + suffix, 90), " " * 6))
+        text = flag.help.partition(";\n")[0]  # absl adds a line to a flag that may repeat.
+        lines.append(textwrap.indent(textwrap.fill(text + suffix, 90), " " * 6))
     return "\n".join(lines)

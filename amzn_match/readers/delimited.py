@@ -115,8 +115,9 @@ def _find_header(
         needed = ", ".join(columns.required)
         raise UserError(f"{file.path} is empty. It needs columns named {needed}.")
     complete = (candidate for candidate in candidates if not columns.missing(candidate[2]))
+    # For the error, the likeliest header: a line of one cell is rather a title.
     best = next(complete, None) or min(
-        candidates, key=lambda candidate: (len(columns.missing(candidate[2])), candidate[1])
+        candidates, key=lambda each: (len(columns.missing(each[2])), sum(map(bool, each[2])) < 2)
     )
     columns.check(file.path, best[2])
     return best

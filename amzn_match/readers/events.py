@@ -25,10 +25,12 @@ from amzn_match.schema import MAX_QUERY_CHARACTERS, Event
 NO_ID = 0
 # Beside the events on a product: a search, and a list of products that is not a search's.
 SEARCH, BROWSE, IGNORED, UNKNOWN = 4, 5, -1, -2
+UNUSED_JUDGMENT = "unrated, or of another split or locale"
 ACTIONS = {event.name.lower(): event.value for event in Event} | {
     "search": SEARCH,
     "browse": BROWSE,
     "ignore": IGNORED,
+    UNUSED_JUDGMENT: IGNORED,
 }
 
 OTHER_EVENT = "another kind of event"

@@ -15,6 +15,7 @@ from amzn_match.errors import UserError
 from amzn_match.readers import trec
 from amzn_match.readers.batches import Batch, Columns, spelling_key
 from amzn_match.readers.cells import distinct, is_blank, matching, single_spaced, trimmed
+from amzn_match.readers.events import UNUSED_JUDGMENT
 from amzn_match.readers.files import Piece
 from amzn_match.readers.tables import find_layout, read_batches
 from amzn_match.schema import trec_id
@@ -73,7 +74,7 @@ def read_as_log(
     for batch in batches:
         event = pc.if_else(pc.less(batch.table["grade"], relevant), "impression", "purchase")
         table = batch.table.select(["query", "product_id"])
-        table = table.append_column("event", event.fill_null("ignore"))
+        table = table.append_column("event", event.fill_null(UNUSED_JUDGMENT))
         yield dataclasses.replace(batch, table=table)
 
 

@@ -19,7 +19,7 @@ def test_help_shows_only_the_commands_flags_and_loads_no_framework():
         name: subprocess.check_output([sys.executable, "-c", script, name, "--help"], text=True)
         for name in NAMES
     }
-    assert all(text.endswith("set()\n") for text in helps.values())
+    assert all(text.endswith("set()\n") and ".;" not in text for text in helps.values())
     assert [name for name in NAMES if "--embedding_shards" in helps[name]] == ["fit", "train"]
 
 
@@ -42,6 +42,7 @@ def test_the_demo_compares_with_bm25_without_noise(demo):
         ("fit", ["--catalog=c", "--output_dir={}/o", "--holdout=1"], "--holdout must be"),
         ("search", ["--index_dir={}/index", "--query=a", "--mode=fuzzy"], "--mode must be"),
         ("search", ["--index_dir={}/index", "--query=red", "shoes"], "Unexpected argument"),
+        ("serve", ["--index_dir={}"], "/index?"),
         ("search", ["--flagfile={}/missing"], "missing"),
         ("evaluate", ["--index_dir={}/index"], "Give --data_dir"),
         ("index", ["--export_dir={}/export", "--catalog=none", "--index_dir={}/i"], "No file"),

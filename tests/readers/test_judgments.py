@@ -56,6 +56,7 @@ def test_esci_trains_on_its_training_split_and_is_scored_on_the_other(tmp_path, 
     catalog = write_csv("c.csv", ("product_id", "product_title"), ("A", "Tent"))
     preprocess([examples], catalog, tmp_path / "data", DataSettings(holdout=0))
     assert list(weights(tmp_path / "data", Label.PURCHASED)) == [("seen", "A")]
+    assert "another split" in (tmp_path / "data/audit.json").read_text()
     assert read_judged(examples, None, InputSettings())[0] == {"2": "unseen"}
 
 

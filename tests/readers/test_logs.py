@@ -149,6 +149,7 @@ def test_spellings_of_a_time(read, cell):
         (CLEAN.encode("utf-16"), "log.csv", "--encoding"),
         (gzip.compress(CLEAN.encode())[:-20], "log.csv.gz", "cannot be read"),
         (CLEAN, "log.parquet", "cannot be read"),
+        ("Search export\n\nTerm;SKU;Type\n", "log.csv", "found: 'Term, SKU, Type'"),
         (json.dumps(ROWS), "log.json", "row 1: not JSON Lines"),
         ("[" * 100_000, "log.jsonl", "row 1: not JSON Lines"),
         (CLEAN + '"tv,NA,click\na,NA,click\nb,NA,click\n', "log.csv", "row 6: a quote"),
