@@ -5,17 +5,17 @@ Short queries lie far from any cluster of products, so an inverted file or a gra
 visit most of the catalogue to reach the same recall.
 """
 
-import contextlib
 import dataclasses
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import faiss
 import numpy as np
 
 from amzn_match.artifacts import write_json
+from amzn_match.retrieval.faiss_threads import faiss_threads
 from amzn_match.retrieval.neighbors import nearest, top_rows
 
 MAX_EXACT_PRODUCTS = 100_000
@@ -138,20 +138,9 @@ class VectorIndex:
             options = faiss.SearchParameters()
             options.sel = selector
         wanted = max(k, RECALL_DEPTH) * self.oversampling
-        with _threads_for(len(queries)):
+        with faiss_threads(math.ceil(len(queries) / _QUERIES_PER_THREAD)):
             _, found = self.codes.search(queries, wanted, params=options)
         return [np.sort(rows[rows >= 0]) for rows in found]
-
-
-@contextlib.contextmanager
-def _threads_for(queries: int) -> Iterator[None]:
-    """One thread scans for several queries at once, and idle ones would spin on the other cores."""
-    usual = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(min(math.ceil(queries / _QUERIES_PER_THREAD), usual))
-    try:
-        yield
-    finally:
-        faiss.omp_set_num_threads(usual)
 
 
 def _encode(array: np.ndarray, dimensions_per_code: int) -> faiss.Index:

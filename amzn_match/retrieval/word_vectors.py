@@ -10,6 +10,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from amzn_match.retrieval.encoder import Encoder
+from amzn_match.retrieval.faiss_threads import faiss_threads
 from amzn_match.retrieval.lexical import Analysis
 from amzn_match.schema import Tower
 
@@ -81,4 +82,5 @@ class WordVectors:
 def _widened(halves: np.ndarray) -> np.ndarray:
     """Four times as fast as NumPy's own cast."""
     decoder = faiss.ScalarQuantizer(halves.shape[1], faiss.ScalarQuantizer.QT_fp16)
-    return decoder.decode(halves.view(np.uint8))
+    with faiss_threads(1):
+        return decoder.decode(halves.view(np.uint8))
