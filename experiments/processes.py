@@ -18,7 +18,6 @@ TUNED_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 3
 
 class Finished(NamedTuple):
     seconds: float
-    cpu_seconds: float
     peak_gb: float
     output: str
 
@@ -46,4 +45,4 @@ def run_module(module: str, *arguments: object, env: Mapping[str, str] | None = 
         if status:
             sys.exit(f"{module} {arguments} failed:\n{errors.read()[-3000:]}")
         peak_gb = usage.ru_maxrss * 1024 / 1e9
-        return Finished(seconds, usage.ru_utime + usage.ru_stime, peak_gb, output.read())
+        return Finished(seconds, peak_gb, output.read())
