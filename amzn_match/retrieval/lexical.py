@@ -44,7 +44,7 @@ class Analysis(NamedTuple):
     def by_text(self) -> list[list[str]]:
         occurrences = (self.words[word] for word in self.word)
         counts = np.bincount(self.text, minlength=self.text_count)
-        return [list(itertools.islice(occurrences, count)) for count in counts]
+        return [list(itertools.islice(occurrences, count)) for count in counts.tolist()]
 
 
 def analyze(normalized: pa.Array) -> Analysis:
