@@ -1,6 +1,7 @@
 """Builds an index, and encodes only the products that an earlier one does not have."""
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from amzn_match.retrieval.lexical import LexicalIndex, analyze
 from amzn_match.retrieval.lookup import Lookup
 from amzn_match.retrieval.part_numbers import index_part_numbers
 from amzn_match.retrieval.products import for_search, with_lists
-from amzn_match.retrieval.vector_index import VectorIndex
+from amzn_match.retrieval.vector_index import VectorIndex, fill_vectors
 from amzn_match.retrieval.word_vectors import WordVectors
 from amzn_match.schema import Tower
 
@@ -41,7 +42,9 @@ class Encoded(NamedTuple):
     lexical: LexicalIndex
 
 
-def encode_catalog(catalog: pa.Table, encoder: Encoder, language: str) -> Encoded:
+def encode_catalog(
+    catalog: pa.Table, encoder: Encoder, language: str, folder: Path | None = None
+) -> Encoded:
     has_words = "words" in catalog.column_names
     # Only this thread embeds, as a model on several workers must be called in one order.
     with ThreadPoolExecutor(1) as beside:
@@ -51,12 +54,13 @@ def encode_catalog(catalog: pa.Table, encoder: Encoder, language: str) -> Encode
         )
         analysis = beside.submit(analyze, words)
         lexical = beside.submit(lambda: LexicalIndex.build(analysis.result(), language))
-        vectors = VectorIndex(encoder.embed(words, Tower.PRODUCT))
+        array = fill_vectors(len(words), lambda p: encoder.embed(words[p], Tower.PRODUCT), folder)
+        vectors = VectorIndex(array)
         word_vectors = WordVectors.build(analysis.result(), encoder)
         return Encoded(words, vectors, word_vectors, part_numbers.result(), lexical.result())
 
 
-def encode_changes(catalog: pa.Table, earlier: Earlier) -> tuple[Encoded, int]:
+def encode_changes(catalog: pa.Table, earlier: Earlier, folder: Path) -> tuple[Encoded, int]:
     """What `encode_catalog` gives, and how many products were new or changed."""
     old, language = earlier.loaded, earlier.loaded.lexical.language
     rows = pc.index_in(catalog["product_id"], earlier.catalog["product_id"])
@@ -68,7 +72,7 @@ def encode_changes(catalog: pa.Table, earlier: Earlier) -> tuple[Encoded, int]:
     rows = np.where(is_new, count + np.cumsum(is_new) - 1, rows)
 
     with ThreadPoolExecutor(1) as beside:
-        vectors = beside.submit(old.vectors.merged, new.vectors.array, rows)
+        vectors = beside.submit(old.vectors.merged, new.vectors.array, rows, folder)
         words = pa.concat_arrays([earlier.catalog["words"].combine_chunks(), new.words]).take(rows)
         word_vectors = old.word_vectors.merged(new.word_vectors, rows)
         part_numbers = old.part_numbers.merged(new.part_numbers, count, rows)

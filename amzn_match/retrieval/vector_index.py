@@ -9,6 +9,7 @@ import dataclasses
 import json
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import faiss
@@ -23,7 +24,7 @@ RECALL_DEPTH = 100
 # Above the promised 0.95, since real queries may be harder than the ones that it is tuned on.
 _WANTED_RECALL = 0.98
 _DIMENSIONS_PER_CODE, _OVERSAMPLINGS = (4, 2), (2, 4, 6, 8, 11, 16, 24, 32)
-_TRAINING_VECTORS = 1 << 16
+_TRAINING_VECTORS = _VECTORS_AT_ONCE = 1 << 16
 _QUERIES_PER_THREAD = 16
 _MAX_UNMEASURED_SHARE = 0.05
 # So few allowed products are quicker to score than the codes are to scan.
@@ -34,6 +35,24 @@ _VECTORS_FILE, _CODES_FILE, _TUNING_FILE = "vectors.npy", "codes.faiss", "codes.
 def read_vectors(folder: Path, mapped: bool = True) -> np.ndarray:
     """Mapping is quicker, but only for a process that ends before the file could change."""
     return np.asarray(np.load(folder / _VECTORS_FILE, "r" if mapped else None))
+
+
+def fill_vectors(
+    count: int, make: Callable[[slice], np.ndarray], folder: Path | None
+) -> np.ndarray:
+    """With a folder they go straight to its file, which spares a second copy in memory."""
+    if folder is None:
+        return make(slice(None))
+    with open(folder / _VECTORS_FILE, "wb") as file, ThreadPoolExecutor(1) as beside:
+        header = np.lib.format.header_data_from_array_1_0(empty := make(slice(0)))
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (count, empty.shape[1])})
+        written = beside.submit(int)
+        for start in range(0, count, _VECTORS_AT_ONCE):
+            part = make(slice(start, start + _VECTORS_AT_ONCE))
+            written.result()
+            written = beside.submit(file.write, part.data)
+        written.result()
+    return read_vectors(folder)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,11 +82,18 @@ class VectorIndex:
                     return dataclasses.replace(index, recall=recall)
         return self
 
-    def merged(self, later: np.ndarray, rows: np.ndarray) -> "VectorIndex":
+    def merged(
+        self, later: np.ndarray, rows: np.ndarray, folder: Path | None = None
+    ) -> "VectorIndex":
         """These rows of this one's vectors followed by the later ones, with the same codebook."""
-        is_new = rows >= len(self.array)
-        array = self.array.take(rows, axis=0, mode="clip")
-        array[is_new] = later
+
+        def take(part: slice) -> np.ndarray:
+            vectors = self.array.take(rows[part], axis=0, mode="clip")
+            places = rows[part] - len(self.array)
+            vectors[places >= 0] = later[places[places >= 0]]
+            return vectors
+
+        array = fill_vectors(len(rows), take, folder)
         changes = self.changes + max(len(later), len(self.array) - len(rows) + len(later))
         if self.codes is None or changes > _MAX_UNMEASURED_SHARE * len(self.array):
             return VectorIndex(array)
@@ -77,7 +103,8 @@ class VectorIndex:
         return VectorIndex(array, codes, self.oversampling, self.recall, changes)
 
     def save(self, folder: Path) -> None:
-        np.save(folder / _VECTORS_FILE, self.array)
+        if not (folder / _VECTORS_FILE).exists():  # They may have been filled in there.
+            np.save(folder / _VECTORS_FILE, self.array)
         if self.codes is not None:
             (folder / _CODES_FILE).write_bytes(faiss.serialize_index(self.codes).data)
             tuning = {

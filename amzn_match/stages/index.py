@@ -111,10 +111,13 @@ def _write(
     """Completes a folder that already has its model."""
     extras = folder / MODEL_FOLDER / EXTRA_ASSETS_FOLDER
     if earlier:
-        encoder, (encoded, count) = earlier.loaded.encoder, encode_changes(products, earlier)
+        encoder, (encoded, count) = (
+            earlier.loaded.encoder,
+            encode_changes(products, earlier, folder),
+        )
     else:
         encoder, count = SavedEncoder(folder / MODEL_FOLDER), len(products)
-        encoded = encode_catalog(products, encoder, manifest.settings["language"])
+        encoded = encode_catalog(products, encoder, manifest.settings["language"], folder)
     history = pq.ParquetFile(extras / BEHAVIOR_FILE).read()
     index = assemble(products, encoded, encoder, history, Calibration.load(extras))
     with ThreadPoolExecutor(1) as beside:
