@@ -21,7 +21,7 @@ _LARGE_EVENTS, _REQUESTS = 40_000_000, 300
 
 def main(_: list[str]) -> None:
     work = options.work_dir() / "commands"
-    large_log = run_module(__spec__.name, "generate", _LARGE.value, work).output.strip()
+    large_log = generate(_LARGE.value, work, "plain", _LARGE_EVENTS)
     log, catalog = write_shop(work / "shop")
     shops = {
         "Tiny": [f"--logs={log}", f"--catalog={catalog}"],
@@ -118,10 +118,8 @@ def _spread(milliseconds: np.ndarray) -> str:
 
 
 if __name__ == "__main__":
-    # These two run in a process of their own, so that their memory counts for no later command.
+    # The Python API runs in a process of its own, so that its memory counts for no later command.
     match sys.argv[1:]:
-        case ["generate", catalog_file, work_dir]:
-            print(generate(catalog_file, Path(work_dir), "plain", _LARGE_EVENTS))
         case ["python", folder_of_index, queries]:
             print(json.dumps(_python(folder_of_index, json.loads(queries))))
         case _:

@@ -1,8 +1,11 @@
 """Generates searches over a real catalogue, and writes the same events in each log format."""
 
+import sys
 from pathlib import Path
 
 import duckdb
+
+from experiments.processes import run_module
 
 QUERIES, HITS = 150_000, 10
 _FILES = 4
@@ -84,16 +87,24 @@ def generate(catalog: str, work_dir: Path, name: str, events: int) -> str:
     """Writes about so many events in one of FORMATS, unless they are there. Returns their glob."""
     folder = work_dir / f"{name}-{events}"
     if not folder.exists():
-        partial = folder.with_suffix(".partial")
-        partial.mkdir(parents=True, exist_ok=True)
-        searches, database = round(events / _EVENTS_PER_SEARCH / _FILES), duckdb.connect()
-        database.execute("SET enable_progress_bar = false")
-        database.execute("SET VARIABLE catalog = ?", [catalog])
-        database.execute("SET VARIABLE first = 0; SET VARIABLE last = 0;" + _TABLES)
-        for part in range(_FILES):
-            database.execute(f"SET VARIABLE first = {part * searches}")
-            database.execute(f"SET VARIABLE last = {(part + 1) * searches}")
-            for file, query in FORMATS[name].items():
-                database.execute(f"COPY ({query}) TO '{partial / f'{part}-{file}'}'")
-        partial.rename(folder)
+        # In a process of its own, so that its memory counts for no later measurement.
+        run_module(__name__, catalog, folder.with_suffix(".partial"), name, events)
+        folder.with_suffix(".partial").rename(folder)
     return str(folder / "*")
+
+
+def _write(catalog: str, folder: Path, name: str, events: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    searches, database = round(events / _EVENTS_PER_SEARCH / _FILES), duckdb.connect()
+    database.execute("SET enable_progress_bar = false")
+    database.execute("SET VARIABLE catalog = ?", [catalog])
+    database.execute("SET VARIABLE first = 0; SET VARIABLE last = 0;" + _TABLES)
+    for part in range(_FILES):
+        database.execute(f"SET VARIABLE first = {part * searches}")
+        database.execute(f"SET VARIABLE last = {(part + 1) * searches}")
+        for file, query in FORMATS[name].items():
+            database.execute(f"COPY ({query}) TO '{folder / f'{part}-{file}'}'")
+
+
+if __name__ == "__main__":
+    _write(sys.argv[1], Path(sys.argv[2]), sys.argv[3], int(sys.argv[4]))

@@ -13,7 +13,7 @@ from experiments.benchmarks.generated_logs import HITS, QUERIES, generate
 from experiments.processes import Finished, run_module
 
 _EVENTS = flags.DEFINE_integer("events", 40_000_000, "Events in the plain log.")
-_PEERS = {
+_PEERS: dict[str | None, str] = {
     "bare_group_by": "DuckDB, the bare GROUP BY",
     "duckdb_and_writer": "DuckDB and a TFRecordWriter loop",
     "beam_by_event": "Beam, one element an event",
@@ -35,8 +35,10 @@ def main(_: list[str]) -> None:
         return run_module("amzn_match.preprocess", *paths)
 
     plain = generate(catalog, work, "plain", events)
-    runs = [("**`preprocess`, plain CSV**", events, measure(plain))]
-    runs += [(title, events, measure(plain, peer)) for peer, title in _PEERS.items()]
+    runs = []
+    for peer, title in ({None: "**`preprocess`, plain CSV**"} | _PEERS).items():
+        tries = 1 if peer == "beam_by_event" else 3
+        runs.append((title, events, min(measure(plain, peer) for _ in range(tries))))
     for name, title in _ATTRIBUTED.items():
         logs = generate(catalog, work, name, events // 2)
         runs.append((f"`preprocess`, {title}, with attribution", events // 2, measure(logs)))
@@ -61,8 +63,8 @@ def main(_: list[str]) -> None:
         "# Preprocessing speed",
         f"Generated events: {QUERIES:,} queries made of title words, each showing {HITS} products. "
         "An event is one product shown, clicked, carted or bought, so a UBI or GA4 row may hold "
-        f"{HITS}. Each time is one run of a whole process, with its imports. The other scripts "
-        "write no hold-out, audit or vocabulary.",
+        f"{HITS}. A time is that of a whole process, with its imports, and in the first three "
+        "rows the best of three. The other scripts write no hold-out, audit or vocabulary.",
         markdown.table(["", "Events", "Seconds", "Events/s", "Relative rate", "Peak GB"], rows),
         markdown.machine("apache-beam", "duckdb", "pyarrow"),
     )

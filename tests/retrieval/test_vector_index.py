@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from amzn_match.retrieval import vector_index
-from amzn_match.retrieval.vector_index import VectorIndex
+from amzn_match.retrieval.vector_index import VectorIndex, fill_vectors
 
 
 def unit(rng, count, width):
@@ -46,3 +46,9 @@ def test_a_few_changes_keep_the_tuning_and_many_ask_for_a_new_one(built):
     assert (changed.recall, changed.changes) == (index.recall, len(queries))
     assert [found[0] for found, _ in changed.search(queries, 1)] == list(rows[-20:] - 20)
     assert index.merged(queries[:0], rows[:-20:2]).codes is None
+
+
+def test_vectors_written_in_parts_are_a_plain_numpy_file(tmp_path):
+    vectors = unit(np.random.default_rng(0), 150_000, 4)
+    assert np.array_equal(fill_vectors(len(vectors), vectors.__getitem__, tmp_path), vectors)
+    assert np.array_equal(np.load(tmp_path / "vectors.npy"), vectors)
