@@ -46,7 +46,7 @@ def fill_vectors(
     with open(folder / _VECTORS_FILE, "wb") as file, ThreadPoolExecutor(1) as beside:
         header = np.lib.format.header_data_from_array_1_0(empty := make(slice(0)))
         np.lib.format.write_array_header_1_0(file, header | {"shape": (count, empty.shape[1])})
-        written = beside.submit(file.flush)
+        written = beside.submit(file.write, b"")
         for start in range(0, count, _VECTORS_AT_ONCE):
             part = make(slice(start, start + _VECTORS_AT_ONCE))
             written.result()
