@@ -59,7 +59,7 @@ class Index:
     model_fingerprint: str = ""
 
     def save(self, folder: Path) -> None:
-        """Writes all but the model and the catalogue."""
+        """Writes all but the model, the catalogue and its vectors."""
         for part in (self.vectors, self.word_vectors, self.lexical, self.attributes):
             part.save(folder)
         self.part_numbers.save(folder / _PART_NUMBERS_FILE)

@@ -24,7 +24,8 @@ RECALL_DEPTH = 100
 # Above the promised 0.95, since real queries may be harder than the ones that it is tuned on.
 _WANTED_RECALL = 0.98
 _DIMENSIONS_PER_CODE, _OVERSAMPLINGS = (4, 2), (2, 4, 6, 8, 11, 16, 24, 32)
-_TRAINING_VECTORS = _VECTORS_AT_ONCE = 1 << 16
+_TRAINING_VECTORS = 1 << 16
+_VECTORS_AT_ONCE = 1 << 16
 _QUERIES_PER_THREAD = 16
 _MAX_UNMEASURED_SHARE = 0.05
 # So few allowed products are quicker to score than the codes are to scan.
@@ -103,8 +104,7 @@ class VectorIndex:
         return VectorIndex(array, codes, self.oversampling, self.recall, changes)
 
     def save(self, folder: Path) -> None:
-        if not (folder / _VECTORS_FILE).exists():  # They may have been filled in there.
-            np.save(folder / _VECTORS_FILE, self.array)
+        """Writes the codes, beside the vectors that `fill_vectors` put there."""
         if self.codes is not None:
             (folder / _CODES_FILE).write_bytes(faiss.serialize_index(self.codes).data)
             tuning = {

@@ -14,6 +14,7 @@ def unit(rng, count, width):
 def built(request, tmp_path_factory):
     rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("vectors")
     products = unit(rng, vector_index.MAX_EXACT_PRODUCTS + 1, request.param)
+    products = fill_vectors(len(products), products.__getitem__, folder)
     VectorIndex(products).tuned(lambda: unit(rng, 50, request.param)).save(folder)
     return VectorIndex.load(folder), unit(rng, 20, request.param)
 
