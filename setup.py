@@ -1,8 +1,10 @@
+import runpy
+
 from setuptools import find_packages, setup
 
 setup(
     name="amzn_match",
-    version="0.2.0",
+    version=runpy.run_path("amzn_match/schema.py")["RELEASE"],
     description="Semantic product search that a shop trains on its own search logs",
     python_requires=">=3.11",
     packages=find_packages(include=["amzn_match*"]),

@@ -1,12 +1,13 @@
 """`amzn-match NAME`: runs one of the commands."""
 
-import importlib.metadata
+import importlib
 import sys
 
 from amzn_match.cli.command import HELP_FLAGS
+from amzn_match.schema import RELEASE
 
 NAMES = (
-    *("fit", "demo", "search", "serve", "evaluate", "update", "vectors"),
+    *("fit", "demo", "search", "serve", "evaluate", "update", "rollback", "vectors"),
     *("preprocess", "train", "export", "index"),
 )
 
@@ -17,7 +18,7 @@ def main() -> None:
     if name in commands:
         commands[name].main(arguments)
     elif name == "--version":
-        print(importlib.metadata.version("amzn_match"))
+        print(RELEASE)
     elif name in HELP_FLAGS:
         print("Usage: amzn-match COMMAND [flags]\n")
         print("\n".join(f"  {name:<12}{c.run.__doc__}" for name, c in commands.items()))

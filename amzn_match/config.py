@@ -31,8 +31,23 @@ def name_pairs(entries: Sequence[str]) -> list[tuple[str, str]]:
 
 
 def filter_pairs(filters: Sequence[str]) -> list[tuple[str, str]]:
-    """A comma starts a new pair only before `name=`, so that a value may hold one."""
-    return name_pairs([part for each in filters for part in re.split(r",(?=[^,=]+=)", each)])
+    """Splits filters into (name, value), and refuses any operator but `=`.
+
+    A comma starts a new pair only before `name=`, so that a value may hold one.
+    """
+    parts = [part for each in filters for part in re.split(r",(?=[^,=]+=)", each)]
+    pairs = name_pairs(parts)
+    for part, (name, value) in zip(parts, pairs, strict=True):
+        if not (name and value) or re.search(r"[<>!~^*≠≤≥]|^-|[-+:|]$", name):
+            raise unknown_filter_error(part)
+    return pairs
+
+
+def unknown_filter_error(text: str) -> UserError:
+    return UserError(
+        f"The filter {text[:80]!r} is not understood. A filter is name=value, such as brand=Acme "
+        "or in_stock=true. There are no ranges or negations."
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,10 +91,31 @@ class InputSettings(Settings):
 
     encoding: str = setting("utf-8", "Encoding of the text files, such as cp1252 or utf-16.")
     quoted_cells: bool = setting(True, 'Whether " quotes a CSV or TSV cell, or is plain text.')
+    backslash_escapes: bool = setting(
+        False, 'Whether a CSV or TSV file writes a quote within a cell as \\", and not as "".'
+    )
+    catalog_layout: str = setting(
+        "auto",
+        "How the catalogue's columns are read. auto goes by their names.",
+        ("auto", "plain", "merchant", "shopify", "woocommerce", "esci", "wands"),
+    )
+    log_layout: str = setting(
+        "auto",
+        "How the logs' columns are read. auto goes by their names.",
+        ("auto", "plain", "ubi", "ga4", "quepid", "esci", "wands", "trec"),
+    )
+    time_unit: str = setting(
+        "auto",
+        "The unit of a timestamp that is a number. auto goes by its size.",
+        ("auto", "spreadsheet_days", "seconds", "milliseconds", "microseconds", "nanoseconds"),
+    )
     date_order: str = setting(
         "auto", "How to read a date such as 01/02/2024.", ("auto", "day_first", "month_first")
     )
     locale: str | None = setting(None, "Of ESCI's files, take only this locale: us, es or jp.")
+    relevant_rating: float | None = setting(
+        None, "Quepid: the lowest relevant rating. Default: the upper half of the ratings' scale."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -108,8 +144,15 @@ class DataSettings(Settings):
     random_ratio: int = setting(7, "Random pairs sampled for each purchased pair.")
     text_columns: tuple[str, ...] = setting(
         (),
-        "Catalogue columns that follow the title in a product's text. Default: all, or a feed's "
-        "descriptive ones.",
+        "Catalogue columns that are searched, after the title. Default: texts and categories.",
+    )
+    filter_columns: tuple[str, ...] = setting(
+        (),
+        "Catalogue columns that a search can filter by. Default: all but texts, links, images and "
+        "private ones, such as costs.",
+    )
+    column_kinds: tuple[str, ...] = setting(
+        (), "Corrects what a catalogue column was taken for, such as ek=private,year=category."
     )
     catalog_columns: tuple[str, ...] = setting(
         (),
@@ -129,12 +172,23 @@ class DataSettings(Settings):
         "Your log's own event names, such as purchase=order,click=tap,click=view.",
         keys=("purchase", "add_to_cart", "click", "impression", "search", "browse", "ignore"),
     )
+    default_event: str = setting(
+        "none",
+        "The event of every row, in a log that has no event column.",
+        ("none", "click", "add_to_cart", "purchase"),
+    )
+    ubi_hits: bool | None = setting(
+        None,
+        "UBI: whether a query's hit list is its impressions. Default: yes, unless it holds "
+        "Lucene's document numbers.",
+    )
     attribution_days: float = setting(
         7, "How long after a search an event without a query id may be credited to it.", below=1e5
     )
     search_lists: str = setting(
-        "search|such|recherche|ricerca|b[uú]squeda|busca|zoek|検索|搜索",
-        "GA4: a regular expression that finds the names or pages of search-result lists.",
+        "search|suche|suchergebnis(se)?|recherche|ricerca|b[uú]squeda|buscar?|zoek(en)?|検索|搜索",
+        "GA4: a regular expression for a word in the name of a search-result list, or a part of "
+        "its page's path.",
     )
     max_lost_share: float = setting(0.5, "Stop if a larger share of the log's rows is unusable.")
     partitions: int = setting(
@@ -232,6 +286,14 @@ class RunSettings(Settings):
 
 
 @dataclasses.dataclass(frozen=True)
+class PublishSettings(Settings):
+    force: bool = setting(False, "Publish an index although it fails a check.")
+    keep_versions: int = setting(
+        3, "How many indexes and exports are kept, the newest included.", least=1
+    )
+
+
+@dataclasses.dataclass(frozen=True)
 class SearchSettings(Settings):
     mode: str = setting("hybrid", "What ranks the products.", ("semantic", "lexical", "hybrid"))
     k: int = setting(10, "Most results for a query.", least=1)
@@ -252,8 +314,7 @@ class SearchSettings(Settings):
         if isinstance(self.filter, str):
             object.__setattr__(self, "filter", (self.filter,))
         super().__post_init__()
-        if not all(map(all, filter_pairs(self.filter))):
-            raise UserError("A filter is name=value, such as brand=Acme or in_stock=true.")
+        filter_pairs(self.filter)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -26,8 +26,7 @@ def run(arguments: Arguments) -> None:
         output_dir=arguments.path("output_dir") or index_dir.absolute().parent,
         live_run=arguments.path("live_run"),
         precision=arguments.settings(SearchSettings).precision,
-        encoding=arguments.settings(InputSettings).encoding if judgments else "utf-8",
-        locale=arguments["locale"],
+        inputs=arguments.settings(InputSettings) if judgments else InputSettings(),
     )
 
 
@@ -51,6 +50,9 @@ COMMAND = Command(
         "precision",
         "encoding",
         "locale",
+        "relevant_rating",
+        "quoted_cells",
+        "backslash_escapes",
     ),
 )
 

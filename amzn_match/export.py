@@ -3,6 +3,7 @@
 from amzn_match.artifacts import read_manifest
 from amzn_match.cli.command import Command
 from amzn_match.cli.flags import Arguments
+from amzn_match.config import PublishSettings
 
 
 def run(arguments: Arguments) -> None:
@@ -11,10 +12,10 @@ def run(arguments: Arguments) -> None:
     arguments.check_against(read_manifest(model_dir, "model"), model_dir)
     from amzn_match.stages.export import export
 
-    export(model_dir, arguments.path("export_dir"))
+    export(model_dir, arguments.path("export_dir"), arguments.settings(PublishSettings))
 
 
-COMMAND = Command("export", run, required=("model_dir", "export_dir"))
+COMMAND = Command("export", run, required=("model_dir", "export_dir"), optional=("keep_versions",))
 
 if __name__ == "__main__":
     COMMAND.main()

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from amzn_match import evaluate, export, index, preprocess, train
+from amzn_match import evaluate, preprocess, train
 from amzn_match.artifacts import read_manifest
 from amzn_match.cli.command import Command
 from amzn_match.cli.flags import Arguments
-from amzn_match.config import RunSettings
+from amzn_match.config import InputSettings, PublishSettings, RunSettings
 
 
 def run(arguments: Arguments) -> None:
@@ -14,14 +14,26 @@ def run(arguments: Arguments) -> None:
     folder, judgments = Path(arguments.path("output_dir")), evaluate.judgment_files(arguments)
     for name in ("data", "model", "export", "index"):
         arguments[f"{name}_dir"] = str(folder / name)
+    from amzn_match.evaluation import gate
     from amzn_match.stages.evaluate import remove_report
+    from amzn_match.stages.export import exporting
+    from amzn_match.stages.index import build_index, live_facts
     from amzn_match.training.placement import reserve_devices
 
     reserve_devices(arguments.settings(RunSettings))
-    for stage in (preprocess, train, export, index):
-        stage.run(arguments)
+    inputs, publish = arguments.settings(InputSettings), arguments.settings(PublishSettings)
+    preprocess.run(arguments)
+    data, live = read_manifest(folder / "data", "data"), live_facts(folder / "index")
+    if not publish.force and live.get("data_fingerprint") != data.fingerprint:
+        # Now, so that bad data costs no training and leaves the last model alone.
+        gate.enforce(gate.check_data(data.facts, live), folder / "index", force=False)
+    train.run(arguments)
+    with exporting(folder / "model", folder / "export", publish) as export:
+        build_index(
+            export, arguments["catalog"], folder / "index", inputs, publish, folder / "data"
+        )
     remove_report(folder)
-    if judgments or read_manifest(folder / "data", "data").facts["held_out_queries"]:
+    if judgments or data.facts["held_out_queries"]:
         evaluate.run(arguments)
     else:
         print("No queries were held out, so there is no report.")
@@ -39,7 +51,9 @@ COMMAND = Command(
         "live_run",
         "precision",
     ),
-    settings=list(dict.fromkeys([*preprocess.COMMAND.settings, *train.COMMAND.settings])),
+    settings=list(
+        dict.fromkeys([*preprocess.COMMAND.settings, *train.COMMAND.settings, PublishSettings])
+    ),
 )
 
 if __name__ == "__main__":

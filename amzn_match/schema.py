@@ -4,6 +4,9 @@ import enum
 import re
 import urllib.parse
 
+RELEASE = "0.3.0"
+"""Part of the stages' fingerprints, since a new release may read the same files differently."""
+
 MAX_QUERY_CHARACTERS, MAX_TEXT_CHARACTERS = 1000, 4096
 
 

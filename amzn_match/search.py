@@ -23,7 +23,7 @@ def run(arguments: Arguments) -> None:
     if arguments["query"] is not None:
         print(format_hits(Index.load(index_dir, mapped=True).search(arguments["query"], settings)))
         return
-    from amzn_match.readers.trec import read_queries, write_run
+    from amzn_match.readers.judgments.trec import read_queries, write_run
 
     queries = read_queries(queries_file, arguments["encoding"])
     if Path(run_file).resolve() == Path(queries_file).resolve():

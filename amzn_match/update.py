@@ -1,11 +1,9 @@
 """The `update` command."""
 
-import os
-
 from amzn_match.artifacts import read_manifest
 from amzn_match.cli.command import Command
 from amzn_match.cli.flags import Arguments
-from amzn_match.config import InputSettings
+from amzn_match.config import InputSettings, PublishSettings
 from amzn_match.errors import UserError
 
 
@@ -14,8 +12,7 @@ def run(arguments: Arguments) -> None:
     index_dir = arguments.path("index_dir")
     if not (arguments["changes"] or arguments["deletions"]):
         raise UserError("Give --changes, --deletions or both.")
-    if os.path.exists(index_dir):  # Otherwise the stage first undoes what a killed run left.
-        arguments.check_against(read_manifest(index_dir, "index"), index_dir)
+    arguments.check_against(read_manifest(index_dir, "index"), index_dir)
     from amzn_match.stages.index import update_index
 
     update_index(
@@ -23,6 +20,7 @@ def run(arguments: Arguments) -> None:
         arguments.path("changes"),
         arguments.path("deletions"),
         arguments.settings(InputSettings),
+        arguments.settings(PublishSettings),
     )
 
 
@@ -31,7 +29,7 @@ COMMAND = Command(
     run,
     required=("index_dir",),
     optional=("changes", "deletions"),
-    settings=(InputSettings,),
+    settings=(InputSettings, PublishSettings),
 )
 
 if __name__ == "__main__":

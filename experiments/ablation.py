@@ -11,7 +11,7 @@ from absl import app
 
 from amzn_match.evaluation import metrics
 from amzn_match.evaluation.comparison import Comparison, compare
-from amzn_match.readers.trec import read_qrels, read_queries
+from amzn_match.readers.judgments.trec import read_qrels, read_queries
 from amzn_match.retrieval import readings
 from amzn_match.retrieval.index import Index
 from amzn_match.stages.evaluate import held_out_files

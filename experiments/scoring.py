@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from amzn_match.evaluation import metrics
 from amzn_match.features.text import normalize_all
-from amzn_match.readers.trec import read_qrels, read_queries
+from amzn_match.readers.judgments.trec import read_qrels, read_queries
 from amzn_match.retrieval.encoder import Encoder
 from amzn_match.retrieval.lexical import LexicalIndex, analyze
 from amzn_match.retrieval.neighbors import top_rows

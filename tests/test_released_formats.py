@@ -3,16 +3,18 @@
 import json
 import tarfile
 from pathlib import Path
+from unittest import mock
 
 import pyarrow.parquet as pq
 import pytest
 
-from amzn_match import Index
+from amzn_match import Index, UserError
 from amzn_match.artifacts import read_manifest
-from amzn_match.config import ModelSettings, TrainSettings
+from amzn_match.config import DataSettings, ModelSettings, TrainSettings
 from amzn_match.stages.evaluate import evaluate, held_out_files
 from amzn_match.stages.export import export
 from amzn_match.stages.index import build_index, update_index
+from amzn_match.stages.rollback import rollback
 from amzn_match.stages.train import train
 from amzn_match.stages.vectors import write_vectors
 
@@ -42,11 +44,31 @@ def test_an_index_answers_as_it_did(old):
 
 
 def test_an_export_and_a_model_give_the_same_index(old):
-    build_index(old / "export", old / "catalog.csv", old / "index")
-    assert_same_results(old, old / "index")
-    update_index(old / "index", old / "catalog.csv")
-    build_index(export(old / "model", old / "again"), old / "catalog.csv", old / "new")
+    # That release searched and filtered by every column.
+    columns = {"text_columns": ["department", "price", "supplier"]}
+    with mock.patch.object(DataSettings, "pick", return_value=DataSettings(**columns)):
+        build_index(old / "export", old / "catalog.csv", old / "new")
+        build_index(export(old / "model", old / "again"), old / "catalog.csv", old / "newer")
     assert_same_results(old, old / "new")
+    assert_same_results(old, old / "newer")
+    assert Index.load(old / "new").model_fingerprint == Index.load(old / "index").model_fingerprint
+
+
+def test_an_index_becomes_the_first_version_of_its_folder(old, write_csv):
+    update_index(old / "index", write_csv("new.csv", ("product_id", "title"), ("a", "Zither")))
+    assert Index.load(old / "index").search("zither")[0].product_id == "a"
+    assert {path.name for path in (old / "index").iterdir()} == {"manifest.json", "versions"}
+    rollback(old / "index")
+    assert_same_results(old, old / "index")
+    build_index(old / "export", old / "catalog.csv", old / "index")
+    assert Index.load(old / "index").attributes.names == ["department", "price"]
+
+
+def test_a_folder_from_before_the_first_release_names_the_upgrade(old):
+    path = old / "index/manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 1}))
+    with pytest.raises(UserError, match="Run `amzn-match fit` again"):
+        Index.load(old / "index")
 
 
 def test_data_trains_and_a_checkpoint_resumes(old, caplog):

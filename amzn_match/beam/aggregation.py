@@ -4,41 +4,61 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from amzn_match.beam.outliers import BURST, HUGE_COUNT, burst_rows, cap_counts
+from amzn_match.beam.same_query import query_keys
 from amzn_match.beam.split import Split
-from amzn_match.hashing import hash_texts
+from amzn_match.beam.visitor_sets import ANONYMOUS, union_by
+from amzn_match.readers.audit import Audit
 from amzn_match.schema import Event, Period
 
 EVENT_KEYS = ("query", "product", "event", "period")
 _MIN_ROWS_TO_COMPACT = 1 << 21
 
 
-def count_events(events: pa.Table, split: Split) -> tuple[pa.Table, np.ndarray]:
-    """The counts, and the hash of each one's query."""
+def count_events(events: pa.Table, split: Split) -> tuple[pa.Table, np.ndarray, Audit]:
+    """The counts, the key of each one's query, and an account of the outliers.
+
+    `visitors` is the set of those who typed the query, outside the hold-out.
+    """
     encoded = events["query"].combine_chunks()
-    query, hashes = encoded.indices.to_numpy(), hash_texts(encoded.dictionary.to_pylist())
-    product, event = events["product"].to_numpy(), events["event"].to_numpy()
-    period = split.periods(events["time"].to_numpy(), hashes[query])
+    query, keys = encoded.indices.to_numpy(), query_keys(encoded.dictionary)
+    product, event, time = (events[name].to_numpy() for name in ("product", "event", "time"))
+    period, visitors = split.periods(time, keys[query]), events["visitors"].to_numpy()
     # One number as the key, which sorts several times as fast as Arrow groups by four.
-    shape = (len(hashes), int(product.max()) + 1, len(Event), len(Period))
-    keys = np.ravel_multi_index((query, product, event, period), shape)
-    groups, rows = np.unique(keys, return_counts=True)
+    shape = (len(keys), int(product.max()) + 1, len(Event), len(Period))
+    cells = np.ravel_multi_index((query, product, event, period), shape)
+
+    audit, stated = Audit(), events["count"].to_numpy()
+    count = cap_counts(stated, event)
+    audit.notes[HUGE_COUNT] = int(np.count_nonzero(count != stated))
+    first_spelling = pc.index_in(keys, pa.array(keys)).to_numpy()
+    alike = np.ravel_multi_index((first_spelling[query], product, event), shape[:3])
+    burst = burst_rows(alike, time, visitors == ANONYMOUS)
+    audit.drop(BURST, len(burst))
+    if len(burst):
+        cells, count = np.delete(cells, burst), np.delete(count, burst)
+
+    is_trained = period != Period.HOLDOUT
+    visitors = union_by(query[is_trained], visitors[is_trained], len(keys))
+    groups, rows = np.unique(cells, return_counts=True)
     query, product, event, period = np.unravel_index(groups, shape)
-    extra = events["count"].to_numpy() - 1
-    group = np.searchsorted(groups, keys[extra > 0])
+    group = np.searchsorted(groups, cells[count > 1])
     counts = {
         "query": encoded.dictionary.take(query).cast(pa.string()),
         "product": product.astype(np.int32),
         "event": event.astype(np.int8),
         "period": period.astype(np.int8),
-        "count": rows + np.bincount(group, extra[extra > 0], len(groups)).astype(np.int64),
+        "count": rows + np.bincount(group, count[count > 1] - 1, len(groups)).astype(np.int64),
         "rows": rows,
+        "visitors": visitors[query],
     }
-    return pa.table(counts), hashes[query]
+    return pa.table(counts), keys[query], audit
 
 
 def sum_by(keys: Sequence[str], tables: Iterable[pa.Table]) -> pa.Table:
-    """Adds up the other columns over the rows that agree in `keys`.
+    """Adds up the other columns over the rows that agree in `keys`, and unites their `visitors`.
 
     Memory follows the distinct keys and not the input.
     """
@@ -53,6 +73,11 @@ def sum_by(keys: Sequence[str], tables: Iterable[pa.Table]) -> pa.Table:
 
 def _sum(keys: Sequence[str], tables: list[pa.Table]) -> pa.Table:
     table = pa.concat_tables(tables)
-    values = [name for name in table.column_names if name not in keys]
-    sums = table.group_by(list(keys), use_threads=False).aggregate([(v, "sum") for v in values])
-    return sums.rename_columns({f"{name}_sum": name for name in values}).select(table.column_names)
+    ways = {name: "sum" for name in table.column_names if name not in keys} | {"visitors": "list"}
+    sums = table.group_by(list(keys), use_threads=False).aggregate(list(ways.items()))
+    sums = sums.rename_columns({f"{name}_{way}": name for name, way in ways.items()})
+    sets = sums["visitors"].combine_chunks()
+    unions = union_by(pc.list_parent_indices(sets).to_numpy(), sets.flatten().to_numpy(), len(sets))
+    return (
+        sums.drop_columns("visitors").append_column("visitors", [unions]).select(table.column_names)
+    )

@@ -9,12 +9,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from amzn_match.beam.attribution_rules import ORPHAN_REASONS, REPEAT, by_query_id, by_visitor
+from amzn_match.beam.attribution_rules import (
+    ORPHAN_REASONS,
+    REPEAT,
+    by_query_id,
+    by_visitor,
+    choices_among_hits,
+)
+from amzn_match.beam.log_audit import has_numeric_hits
 from amzn_match.beam.runner import Runner
+from amzn_match.beam.same_query import with_one_spelling
 from amzn_match.beam.scratch import Scratch, Share
 from amzn_match.beam.survey import EventFile, Survey, in_groups
+from amzn_match.beam.visitor_sets import visitor_bits
 from amzn_match.readers.audit import Audit
-from amzn_match.readers.events import NO_ID
+from amzn_match.readers.logs.events import NO_ID
 from amzn_match.schema import Event
 
 EVENTS_PER_PARTITION = 1 << 20
@@ -30,7 +39,8 @@ def attribute(runner: Runner, survey: Survey, window_days: float) -> Survey:
     events = sum(file.size for file in waiting)
     partitions = min(math.ceil(events / EVENTS_PER_PARTITION), _MAX_PARTITIONS)
     paths = tuple(dict.fromkeys(file.path for file in waiting))
-    job = _Attribution(runner.scratch, partitions, paths, window_days)
+    checks_hits = has_numeric_hits(survey.audit)
+    job = _Attribution(runner.scratch, partitions, paths, window_days, checks_hits)
     tasks = in_groups(waiting, EVENTS_PER_PARTITION)
     surveys = runner.run("attribute", tasks, job.route, job.join_query_ids, job.follow_visitors)
     finished = [file for file in survey.files if not file.needs_attribution]
@@ -43,6 +53,7 @@ class _Attribution:
     partitions: int
     paths: tuple[str, ...]
     window_days: float
+    checks_hits: bool
 
     def route(self, number: int, files: list[EventFile]) -> Keyed:
         """Events without a query id skip the next step, which passes their shares on."""
@@ -62,18 +73,21 @@ class _Attribution:
         yield from ((partition, share) for share in set(shares) - set(own))
         if own:
             events = pa.concat_tables(self.scratch.gather(own))
-            joined = by_query_id(events)
-            yield partition, len(events) - len(joined)
+            joined, audit = by_query_id(events), Audit()
+            audit.drop(REPEAT, len(events) - len(joined))
+            if self.checks_hits:
+                audit.tally["choices"], audit.tally["shown choices"] = choices_among_hits(events)
+            yield partition, audit
             yield from self._to_visitors(f"joined-{partition:06}", joined)
 
-    def follow_visitors(self, partition: int, values: Iterable[Share | int]) -> Keyed:
-        values, audit = list(values), Audit()
-        audit.drop(REPEAT, sum(value for value in values if isinstance(value, int)))
+    def follow_visitors(self, partition: int, values: Iterable[Share | Audit]) -> Keyed:
+        values = list(values)
+        audit = Audit.merged(value for value in values if isinstance(value, Audit))
         if not (shares := [value for value in values if isinstance(value, Share)]):
             yield partition, dataclasses.replace(Survey.merged([]), audit=audit)
             return
         events = pa.concat_tables(self.scratch.gather(shares), promote_options="permissive")
-        credited, orphans = by_visitor(events, self.window_days)
+        credited, orphans = by_visitor(with_one_spelling(events), self.window_days)
         on_products = pc.sum(pc.less_equal(events["event"], Event.PURCHASE.value)).as_py()
         audit.drop(REPEAT, on_products - len(credited) - len(orphans))
         for is_matched, reason in ORPHAN_REASONS.items():
@@ -84,7 +98,9 @@ class _Attribution:
                 orphans.filter(pc.field("event") == kind.value)
             )
         queries = credited["query"].combine_chunks().cast(pa.string()).dictionary_encode()
-        credited = credited.set_column(0, "query", queries)
+        visitors = [visitor_bits(credited["visitor"].to_numpy())]
+        credited = credited.set_column(0, "query", queries).drop_columns("visitor")
+        credited = credited.append_column("visitors", visitors)
         yield partition, Survey.write(self.scratch, f"credited-{partition:06}", credited, audit)
 
     def _with_places(self, file: EventFile) -> pa.Table:
@@ -99,6 +115,9 @@ class _Attribution:
         return self.paths[path], row, ""
 
     def _to_visitors(self, name: str, events: pa.Table) -> Keyed:
-        visitors, places = events["visitor"].to_numpy(), events["place"].to_numpy()
-        keys = np.where(visitors == NO_ID, places.astype(np.uint64), visitors) % self.partitions
+        """Without a visitor, the events of one order must still meet, to be counted once."""
+        keys = events["place"].to_numpy().astype(np.uint64)
+        for ids in (events["order"].to_numpy(), events["visitor"].to_numpy()):
+            keys = np.where(ids == NO_ID, keys, ids)
+        keys %= self.partitions
         yield from self.scratch.scatter(name, keys, events.drop_columns("search"))

@@ -2,8 +2,8 @@
 
 import pyarrow as pa
 
-from amzn_match.readers.events import NO_ID, SEARCH
-from amzn_match.readers.times import NO_TIME
+from amzn_match.readers.logs.events import BROWSE, NO_ID, OTHER_LIST, SEARCH
+from amzn_match.readers.logs.times import MINUTE, NO_TIME, SECOND
 from amzn_match.schema import Event
 from amzn_match.sql import connect
 
@@ -13,7 +13,6 @@ UNKNOWN_QUERY_ID = "query_id matches no search"
 ORPHAN_REASONS = {True: NO_SEARCH, False: UNKNOWN_QUERY_ID}
 """By whether the event's query id, if it has one, is that of a search."""
 
-_MINUTE = 60_000_000
 # For so long after a search, impressions and clicks that name no search are taken to be its own.
 _LEAD_MINUTES = 30
 _IMPRESSION, _CLICK = Event.IMPRESSION.value, Event.CLICK.value
@@ -45,8 +44,15 @@ _BY_VISITOR = f"""
 CREATE TABLE searches AS
     SELECT visitor, searched, max(query) AS query FROM events
     WHERE visitor != {NO_ID} AND searched != {NO_TIME}
-        AND (event >= {SEARCH} OR (query != '' AND event <= {_CLICK}))
+        AND (event BETWEEN {SEARCH} AND {BROWSE} OR (query != '' AND event <= {_CLICK}))
     GROUP BY ALL;
+-- A carousel loads with its page, so it ends neither the search nor the click that opened the page.
+INSERT INTO searches
+    SELECT DISTINCT e.visitor, e.ending, '' FROM (
+        SELECT visitor, searched + {SECOND} AS ending FROM events
+        WHERE event = {OTHER_LIST} AND visitor != {NO_ID} AND searched != {NO_TIME}
+    ) e ASOF LEFT JOIN searches s ON e.visitor = s.visitor AND e.ending > s.searched
+    WHERE s.searched <= e.ending - 2 * {SECOND};
 
 CREATE VIEW once AS
     FROM events WHERE event < {SEARCH} AND "order" = {NO_ID}
@@ -57,7 +63,7 @@ CREATE TABLE credited AS
     SELECT visitor, query, product, event, count, time, searched FROM once WHERE query != '';
 CREATE TABLE waiting AS
     SELECT e.* EXCLUDE (query, searched), s.searched,
-        if(e.time - s.searched <= least({_LEAD_MINUTES * _MINUTE}, $window), s.query, '') AS latest
+        if(e.time - s.searched <= least({_LEAD_MINUTES * MINUTE}, $window), s.query, '') AS latest
     FROM (FROM once WHERE query = '') e
     ASOF LEFT JOIN searches s ON e.visitor = s.visitor AND e.time >= s.searched;
 
@@ -88,16 +94,34 @@ INSERT INTO credited
 """
 # An event takes its search's time, so that the split never puts one search on both sides.
 _CREDITED = f"""
-SELECT query, product, event, count, searched AS time FROM credited WHERE visitor = {NO_ID}
+SELECT query, product, event, count, searched AS time, visitor FROM credited WHERE visitor = {NO_ID}
 UNION ALL
-SELECT query, product, event, 1::BIGINT, min(searched) FROM credited WHERE visitor != {NO_ID}
-GROUP BY visitor, query, product, event
+SELECT query, product, event, 1::BIGINT, min(searched), visitor FROM credited
+WHERE visitor != {NO_ID} GROUP BY visitor, query, product, event
 """
 _ORPHANS = f"""
 SELECT event, place, is_matched FROM traced WHERE query = ''
 UNION ALL
 SELECT event, place, is_matched FROM waiting WHERE event = {_IMPRESSION} AND latest = ''
 """
+_CHOICES_AMONG_HITS = f"""
+SELECT count(*), count(*) FILTER (WHERE was_shown) FROM (
+    SELECT bool_or(shown AND chosen) AS was_shown FROM (
+        SELECT search, bool_or(event = {_IMPRESSION}) AS shown,
+            bool_or(event > {_IMPRESSION}) AS chosen
+        FROM events SEMI JOIN (FROM events WHERE event > {_IMPRESSION} AND event < {SEARCH})
+            USING (search)
+        WHERE event < {SEARCH} GROUP BY search, product
+    ) GROUP BY search HAVING bool_or(shown)
+)"""
+
+
+def choices_among_hits(events: pa.Table) -> tuple[int, int]:
+    """How many searches have impressions and a choice, and in how many the choice was shown."""
+    with connect() as database:
+        database.register("events", events)
+        (counts,) = database.sql(_CHOICES_AMONG_HITS).fetchall()
+    return counts[0], counts[1]
 
 
 def by_query_id(events: pa.Table) -> pa.Table:
@@ -111,7 +135,7 @@ def by_visitor(events: pa.Table, window_days: float) -> tuple[pa.Table, pa.Table
     """The credited events, where a visitor counts once for a pair's event, and the orphans."""
     with connect() as database:
         database.register("events", _numbered(events))
-        database.execute(_BY_VISITOR.replace("$window", str(round(window_days * 1440 * _MINUTE))))
+        database.execute(_BY_VISITOR.replace("$window", str(round(window_days * 1440 * MINUTE))))
         return database.sql(_CREDITED).to_arrow_table(), database.sql(_ORPHANS).to_arrow_table()
 
 

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,16 +12,22 @@ import pyarrow.parquet as pq
 
 from amzn_match import storage
 from amzn_match.beam.aggregation import EVENT_KEYS, count_events, sum_by
+from amzn_match.beam.agreement import top_choices
 from amzn_match.beam.holdout import choose_queries
 from amzn_match.beam.runner import Runner
+from amzn_match.beam.same_query import with_one_spelling
 from amzn_match.beam.sampling import pair_up, sample_classes
 from amzn_match.beam.scratch import Scratch, Share
 from amzn_match.beam.split import Split
 from amzn_match.beam.survey import EventFile, in_groups
+from amzn_match.beam.visitor_sets import ANONYMOUS
 from amzn_match.config import DataSettings
 from amzn_match.features.records import HISTORY_SCHEMA, encode_products, write_records
+from amzn_match.readers.audit import Audit
 from amzn_match.schema import HISTORY_FILES, RECORD_FILES, Event, Label, Period
 
+HEAVIEST_PAIRS = 10
+_Counted = Share | Event | Audit
 _EVENTS_PER_TASK = 1 << 22
 _IS_HELD_OUT = pc.field("period") == Period.HOLDOUT.value
 
@@ -34,7 +40,11 @@ class Written(NamedTuple):
     files: list[str]
     held_out: Share
     queries: Share
-    """Those that the vocabulary is counted over."""
+    """Those that the vocabulary is counted over, with the set of each one's visitors."""
+    top_choices: Share
+    """A sample of queries, each with the product that it most often led to."""
+    heaviest: list[dict[str, Any]]
+    outliers: Audit
 
 
 def write_pairs(
@@ -60,18 +70,20 @@ class _Pairs:
     data: DataSettings
     seed: int
 
-    def count(self, number: int, files: list[EventFile]) -> Iterator[tuple[int, Share | Event]]:
+    def count(self, number: int, files: list[EventFile]) -> Iterator[tuple[int, _Counted]]:
         """Counts before the shuffle, so that a query with half of all events stays small."""
-        events = pa.concat_tables(self.scratch.gather(file.share for file in files))
-        counts, hashes = count_events(events, self.split)
-        yield from self.scratch.scatter(
-            f"counts-{number:06}", hashes % self.data.partitions, counts
+        tables = self.scratch.gather(file.share for file in files)
+        counts, keys, outliers = count_events(
+            pa.concat_tables(map(_with_visitors, tables)), self.split
         )
+        shares = self.scratch.scatter(f"counts-{number:06}", keys % self.data.partitions, counts)
+        yield from shares
+        yield shares[0][0], outliers
         strongest = Event(pc.max(counts.filter(~_IS_HELD_OUT)["event"]).as_py() or 0)
         yield from ((partition, strongest) for partition in range(self.data.partitions))
 
     def write_partition(
-        self, partition: int, values: Iterable[Share | Event]
+        self, partition: int, values: Iterable[_Counted]
     ) -> Iterator[tuple[int, Written]]:
         values = list(values)
         if not (shares := [value for value in values if isinstance(value, Share)]):
@@ -81,6 +93,7 @@ class _Pairs:
         if self.data.positive_event != "auto":
             positive = Event[self.data.positive_event.upper()]
         counts = sum_by(EVENT_KEYS, self.scratch.gather(shares))
+        counts = with_one_spelling(counts, counts["rows"].to_numpy())
         held_out = pair_up(counts.filter(_IS_HELD_OUT), positive)
         pairs = pair_up(counts.filter(~_IS_HELD_OUT), positive)
 
@@ -102,7 +115,24 @@ class _Pairs:
         tally["held_out_rows"] = int(held_out["rows"].to_numpy().sum())
         tally["rows_without_positive"] = sample.rows_without_positive
         tally["rows_over_ratio"] = sample.rows_over_ratio
-        queries = pa.table({"text": pairs.filter(pc.field("positive") > 0)["query"].unique()})
-        chosen = self.scratch.write(f"held_out-{part}", choose_queries([held_out]))
-        counted = self.scratch.write(f"queries-{part}", queries)
-        yield partition, Written(positive, tally, files, chosen, counted)
+        chosen = pairs.filter(pc.field("positive") > 0).select(["query", "product", "positive"])
+        chosen = chosen.sort_by([("positive", "descending")])
+        queries = sum_by(["query"], [counts.select(["query", "visitors"])])
+        queries = queries.filter(pc.is_in(queries["query"], chosen["query"].unique()))
+        written = Written(
+            positive,
+            tally,
+            files,
+            self.scratch.write(f"held_out-{part}", choose_queries([held_out])),
+            self.scratch.write(f"queries-{part}", queries.rename_columns({"query": "text"})),
+            self.scratch.write(f"top_choices-{part}", top_choices(chosen)),
+            chosen[:HEAVIEST_PAIRS].to_pylist(),
+            Audit.merged(value for value in values if isinstance(value, Audit)),
+        )
+        yield partition, written
+
+
+def _with_visitors(events: pa.Table) -> pa.Table:
+    if "visitors" in events.column_names:
+        return events
+    return events.append_column("visitors", [np.full(len(events), ANONYMOUS)])

@@ -9,9 +9,11 @@ from amzn_match.beam.runner import Runner
 from amzn_match.beam.scratch import Scratch
 from amzn_match.beam.survey import Survey
 from amzn_match.errors import UserError
-from amzn_match.readers.events import ProductIds, clean_events
-from amzn_match.readers.files import Piece
-from amzn_match.readers.logs import LogReader
+from amzn_match.readers.formats.files import Piece
+from amzn_match.readers.formats.tables import is_empty
+from amzn_match.readers.logs.events import ProductIds, clean_events
+from amzn_match.readers.logs.reader import LogReader
+from amzn_match.readers.logs.schema import LogSchema
 
 PIECE_BYTES = 63 << 20
 _SURVEYS_HELD = 16
@@ -21,19 +23,23 @@ _PRODUCT_IDS = "product_ids"
 class _Result(NamedTuple):
     survey: Survey
     rows: int
+    schema: LogSchema | None
     error: str | None
     """Sent as data, since a runner would bury a raised message in its own traceback."""
 
 
 def read_logs(
     runner: Runner, paths: Sequence[str], reader: LogReader, products: ProductIds
-) -> Survey:
-    layouts = {file: reader.layout(file) for file in map(Piece, paths)}
-    pieces = {file: reader.split(file, layout, PIECE_BYTES) for file, layout in layouts.items()}
+) -> tuple[Survey, dict[str, LogSchema | None]]:
+    """The logs' events, and how each file was read. An empty file has no schema."""
+    files = [file for file in map(Piece, paths) if not is_empty(file)]
+    pieces = {file: reader.split(file, PIECE_BYTES) for file in files}
+    # The pieces of a file must agree. A file in one piece is left to its worker.
+    schemas = {file: reader.schema(file) for file in files if len(pieces[file]) > 1}
     runner.scratch.save(_PRODUCT_IDS, products)
 
     def read(name: str, wanted: list[Piece]) -> dict[Piece, _Result]:
-        tasks = [(piece, layouts[piece.whole()]) for piece in wanted]
+        tasks = [(piece, schemas.get(piece.whole())) for piece in wanted]
         results = runner.run(name, tasks, _Reading(runner.scratch, name, reader).read_piece)
         return dict(zip(wanted, results, strict=True))
 
@@ -48,12 +54,13 @@ def read_logs(
     surveys = []
     for own in pieces.values():
         rows_before = 0
-        for survey, rows, error in map(results.__getitem__, own):
+        for survey, rows, _, error in map(results.__getitem__, own):
             if error:
                 raise UserError(error)
             surveys.append(survey.after(rows_before))
             rows_before += rows
-    return Survey.merged(surveys)
+    read_as = {file.path: results[own[0]].schema for file, own in pieces.items()}
+    return Survey.merged(surveys), {path: read_as.get(path) for path in paths}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,13 +69,16 @@ class _Reading:
     name: str
     reader: LogReader
 
-    def read_piece(self, number: int, task: tuple[Piece, str]) -> Iterator[tuple[int, _Result]]:
-        (piece, layout), products = task, self.scratch.load(_PRODUCT_IDS)
-        actions, date_order = self.reader.actions(layout), self.reader.inputs.date_order
+    def read_piece(
+        self, number: int, task: tuple[Piece, LogSchema | None]
+    ) -> Iterator[tuple[int, _Result]]:
+        (piece, schema), products = task, self.scratch.load(_PRODUCT_IDS)
         surveys, rows, failure = [], 0, None
         try:
-            for part, batch in enumerate(self.reader.read(piece, layout)):
-                events, audit = clean_events(batch, products, actions, date_order)
+            schema = schema or self.reader.schema(piece)
+            actions = self.reader.actions(schema.layout)
+            for part, batch in enumerate(self.reader.read(piece, schema)):
+                events, audit = clean_events(batch, products, actions, schema)
                 name = f"{self.name}-{number:06}-{part:06}"
                 surveys.append(Survey.write(self.scratch, name, events, audit, piece.path))
                 rows = max(rows, batch.last_row)
@@ -76,4 +86,4 @@ class _Reading:
                     surveys = [Survey.merged(surveys)]
         except UserError as error:
             failure = str(error)
-        yield number, _Result(Survey.merged(surveys), rows, failure)
+        yield number, _Result(Survey.merged(surveys), rows, schema, failure)

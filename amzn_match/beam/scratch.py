@@ -32,6 +32,9 @@ class Scratch:
     def names(self, pattern: str) -> list[str]:
         return storage.list_folder(self.folder, pattern)
 
+    def clear(self) -> None:
+        storage.delete_folder(self.folder)
+
     def save(self, name: str, value: Any) -> None:
         with storage.creating(self.path(name)) as file:
             pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)

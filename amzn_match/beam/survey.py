@@ -9,7 +9,6 @@ import pyarrow as pa
 from amzn_match.beam.scratch import Scratch, Share
 from amzn_match.beam.split import TimeHistogram
 from amzn_match.readers.audit import Audit
-from amzn_match.readers.times import NO_TIME
 
 
 class EventFile(NamedTuple):
@@ -32,10 +31,9 @@ class Survey:
     def write(
         cls, scratch: Scratch, name: str, events: pa.Table, audit: Audit, path: str = ""
     ) -> "Survey":
-        needs_attribution, histogram = "visitor" in events.column_names, TimeHistogram.merged([])
+        needs_attribution, histogram = "search" in events.column_names, TimeHistogram.merged([])
         if not needs_attribution:
-            times, counts = events["time"].to_numpy(), events["count"].to_numpy()
-            histogram = TimeHistogram.of(times[times != NO_TIME], counts[times != NO_TIME])
+            histogram = TimeHistogram.of(events["time"].to_numpy())
         shares = [scratch.write(name, events)] if len(events) else []
         files = [EventFile(share, len(events), needs_attribution, path) for share in shares]
         return cls(audit, histogram, files)

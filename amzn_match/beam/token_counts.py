@@ -12,19 +12,19 @@ import tensorflow as tf
 from amzn_match.beam.aggregation import sum_by
 from amzn_match.beam.runner import Runner
 from amzn_match.beam.scratch import Scratch, Share
+from amzn_match.beam.visitor_sets import ANONYMOUS, known_visitors, union_by
 from amzn_match.config import TokenSettings
 from amzn_match.features.text import as_tensor, normalize, split_words
-from amzn_match.features.tokens import Kind, make_tokens, unpack_trigram
+from amzn_match.features.tokens import Kind, disguise, make_tokens, unpack_trigram
 from amzn_match.features.vocabulary import Vocabulary, size_limits
+from amzn_match.readers.cells import matching
 from amzn_match.schema import Tower
 
 _TEXTS_PER_CHUNK = 1 << 15
 _SHARDS_PER_KIND = 4
 _KINDS = list(Kind)
 _LENGTHS_KEY = len(_KINDS) * _SHARDS_PER_KIND
-# A token of just one query may be somebody's name or address. It goes to a hash bin, so that no
-# export can spell it out.
-_ONE_OFF = (pc.field("in_products") == 0) & (pc.field("in_queries") < 2)
+_MIN_VISITORS, _MIN_ANONYMOUS_QUERIES = 3, 2
 
 
 def build_vocabulary(
@@ -45,11 +45,13 @@ class _TokenCounts:
     settings: TokenSettings
 
     def count_tokens(self, number: int, task: tuple[Tower, Share]) -> Iterator[tuple[int, Any]]:
-        tower, texts = task[0], self.scratch.read(task[1])["text"]
+        tower, texts = task[0], self.scratch.read(task[1])
         for at in range(0, len(texts), _TEXTS_PER_CHUNK):
-            words = split_words(normalize(as_tensor(texts[at : at + _TEXTS_PER_CHUNK])))
+            chunk = texts[at : at + _TEXTS_PER_CHUNK]
+            words = split_words(normalize(as_tensor(chunk["text"])))
+            visitors = chunk["visitors"].to_numpy() if tower == Tower.QUERY else None
             yield _LENGTHS_KEY, (tower, np.bincount(words.row_lengths()))
-            tables = list(_count(words, tower, self.settings))
+            tables = list(_count(words, visitors, self.settings))
             # Any function of the token alone can shard the sum, and its length is the cheapest.
             keys = [
                 _KINDS.index(kind) * _SHARDS_PER_KIND
@@ -64,48 +66,68 @@ class _TokenCounts:
             yield key, list(values)
         else:
             kind = _KINDS[key // _SHARDS_PER_KIND]
-            counts = sum_by(["token"], self.scratch.gather(values)).filter(~_ONE_OFF)
+            counts = _without_personal_text(kind, sum_by(["token"], self.scratch.gather(values)))
             yield key, (kind, _top(counts, size_limits(self.settings)[kind]))
 
 
+def _without_personal_text(kind: Kind, counts: pa.Table) -> pa.Table:
+    """A token that no product has may be part of a name, an address or a phone number.
+
+    It is spelt out only if several visitors typed it. Where the log names no visitor, nothing shows
+    that, so a word of several queries gets its row under a hash. All else goes to the hash bins.
+    """
+    visitors, tokens = counts["visitors"].to_numpy(), counts["token"].combine_chunks()
+    is_public = (counts["in_products"].to_numpy() > 0) | (known_visitors(visitors) >= _MIN_VISITORS)
+    is_disguised = ~is_public & (visitors & ANONYMOUS > 0)
+    is_disguised &= counts["in_queries"].to_numpy() >= _MIN_ANONYMOUS_QUERIES
+    # Trying every trigram, or every number, would soon undo a hash.
+    is_disguised &= (kind != Kind.TRIGRAM) & ~matching(tokens, r".*\p{Nd}.*")
+    hashes = pa.array(disguise(as_tensor(tokens.filter(is_disguised))).numpy(), pa.string())
+    counts = counts.set_column(0, "token", pc.replace_with_mask(tokens, is_disguised, hashes))
+    return counts.filter(is_public | is_disguised)
+
+
 def _count(
-    words: tf.RaggedTensor, tower: Tower, settings: TokenSettings
+    words: tf.RaggedTensor, visitors: np.ndarray | None, settings: TokenSettings
 ) -> Iterator[tuple[Kind, pa.Table]]:
+    """Counts the tokens of queries, which come with their sets of visitors, or of products."""
     tokens = make_tokens(words, settings)
     for kind, ragged in tokens.within_words.items():
-        if tower == Tower.QUERY:
-            of_words = tf.gather(ragged, tokens.words)
-            yield kind, _token_table(kind, _once_each(of_words.merge_dims(1, 2)), None, tower)
+        if visitors is not None:
+            of_words = tf.gather(ragged, tokens.words).merge_dims(1, 2)
+            yield kind, _query_tokens(kind, of_words, visitors)
         else:
             word_counts = np.bincount(tokens.words.values, minlength=int(tokens.distinct_words))
             weights = np.repeat(word_counts, ragged.row_lengths())
-            yield kind, _token_table(kind, ragged.values, weights, tower)
+            yield kind, _product_tokens(kind, ragged.values, weights)
     for kind, ragged in tokens.across_words.items():
-        values = _once_each(ragged) if tower == Tower.QUERY else ragged.values
-        yield kind, _token_table(kind, values, None, tower)
+        if visitors is not None:
+            yield kind, _query_tokens(kind, ragged, visitors)
+        else:
+            yield kind, _product_tokens(kind, ragged.values, None)
 
 
-def _once_each(tokens: tf.RaggedTensor) -> tf.Tensor:
-    """Each text's distinct tokens, so that a word typed twice does not pass for a common one."""
+def _query_tokens(kind: Kind, tokens: tf.RaggedTensor, visitors: np.ndarray) -> pa.Table:
+    """A query counts once, so that a word typed twice does not pass for a common one."""
     distinct, indices = tf.unique(tokens.values, tf.int64)
-    width = tf.size(distinct, tf.int64)
-    return tf.gather(distinct, tf.unique(tokens.value_rowids() * width + indices)[0] % width)
+    width = max(len(distinct), 1)
+    query, token = np.divmod(np.unique(tokens.value_rowids() * width + indices), width)
+    counts, sets = np.bincount(token), union_by(token, visitors[query], len(distinct))
+    return _token_table(kind, distinct, 0 * counts, counts, sets)
 
 
-def _token_table(
-    kind: Kind, tokens: tf.Tensor, weights: np.ndarray | None, tower: Tower
-) -> pa.Table:
+def _product_tokens(kind: Kind, tokens: tf.Tensor, weights: np.ndarray | None) -> pa.Table:
     distinct, indices = tf.unique(tokens)
     counts = np.bincount(indices, weights).astype(np.int64)
-    values = distinct.numpy().tolist()
-    texts = list(map(unpack_trigram, values)) if kind == Kind.TRIGRAM else values
-    return pa.table(
-        {
-            "token": pa.array(texts, pa.string()),
-            "in_products": counts * (tower == Tower.PRODUCT),
-            "in_queries": counts * (tower == Tower.QUERY),
-        }
+    return _token_table(kind, distinct, counts, 0 * counts, np.zeros(len(counts), np.uint64))
+
+
+def _token_table(kind: Kind, tokens: tf.Tensor, *columns: np.ndarray) -> pa.Table:
+    values = tokens.numpy().tolist()
+    texts = pa.array(
+        list(map(unpack_trigram, values)) if kind == Kind.TRIGRAM else values, pa.string()
     )
+    return pa.table([texts, *columns], ["token", "in_products", "in_queries", "visitors"])
 
 
 def _top(counts: pa.Table, limit: int) -> pa.Table:

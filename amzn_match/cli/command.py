@@ -7,6 +7,7 @@ import gc
 import io
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
@@ -19,6 +20,9 @@ from amzn_match.runtime import configure_tensorflow
 HELP_FLAGS = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
 _INTERRUPTED = 130
 _NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+_NO_MEMORY = re.compile(
+    f"{os.strerror(errno.ENOMEM)}|OOM when allocating|bad_alloc|Out of Memory|MemoryError"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,15 +53,15 @@ class Command:
             sys.exit(f"Error: {error}")
         except BrokenPipeError:
             os._exit(1)
-        except MemoryError:
-            sys.exit("Error: Out of memory. Nothing was lost: run it again with more.")
-        except OSError as error:
-            sys.exit(f"Error: {error}. Check the path, its permissions and the free space.")
         except KeyboardInterrupt:
             print("\nStopped. The same command carries on from here.", file=sys.stderr)
             sys.exit(_INTERRUPTED)
         except Exception as error:
-            # TensorFlow and Beam wrap the system's error in their own.
+            # TensorFlow, DuckDB and Beam wrap the system's error in their own.
+            if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+                sys.exit("Error: Out of memory. Nothing was lost: run it again with more.")
+            if isinstance(error, OSError):
+                sys.exit(f"Error: {error}. Check the path, its permissions and the free space.")
             if cause := next((text for text in _NO_ROOM if text in str(error)), None):
                 sys.exit(f"Error: {cause}. Make room, and run the same command again.")
             raise

@@ -34,6 +34,10 @@ class Comparison:
     unknown_products: int
     """How many relevant judgments name a product that the index lacks."""
 
+    @property
+    def trained_queries(self) -> int:
+        return int(np.count_nonzero(~self.slices["unseen"]))
+
     def summary(self) -> dict[str, Any]:
         everything = {"queries": len(self.queries)}
         return everything | {

@@ -5,7 +5,14 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from amzn_match.features.text import split_words
-from amzn_match.features.tokens import Kind, keep_values, make_tokens, pack_trigram
+from amzn_match.features.tokens import (
+    DISGUISE_MARK,
+    Kind,
+    disguise,
+    keep_values,
+    make_tokens,
+    pack_trigram,
+)
 from amzn_match.features.vocabulary import Vocabulary
 from amzn_match.schema import Tower
 
@@ -26,6 +33,10 @@ class Tokenizer:
         self._max_words = [vocabulary.max_words[tower] for tower in Tower]
         self._first_bin, self._bins = vocabulary.known_rows, vocabulary.bins
         self.tables = {}
+        self._has_disguises = {
+            kind: any(token.startswith(DISGUISE_MARK) for token in tokens)
+            for kind, tokens in vocabulary.tokens.items()
+        }
         first_row = 0
         for kind, tokens in vocabulary.tokens.items():
             if tokens:
@@ -49,9 +60,17 @@ class Tokenizer:
 
     def knows(self, words: tf.Tensor) -> tf.Tensor:
         """Whether each word has a row of its own."""
-        if Kind.UNIGRAM.value not in self.tables:
-            return tf.zeros(tf.shape(words), tf.bool)
-        return self.tables[Kind.UNIGRAM.value].lookup(words) != _UNKNOWN
+        return self._own_rows(Kind.UNIGRAM, words) != _UNKNOWN
+
+    def _own_rows(self, kind: Kind, tokens: tf.Tensor) -> tf.Tensor:
+        if kind.value not in self.tables:
+            return tf.fill(tf.shape(tokens), _UNKNOWN)
+        rows = self.tables[kind.value].lookup(tokens)
+        if not self._has_disguises[kind]:
+            return rows
+        places = tf.where(rows == _UNKNOWN)
+        disguised = self.tables[kind.value].lookup(disguise(tf.gather(tokens, places[:, 0])))
+        return tf.tensor_scatter_nd_update(rows, places, disguised)
 
     def _rows(self, tokens: dict[Kind, tf.RaggedTensor], count: tf.Tensor) -> tf.RaggedTensor:
         parts = [self._look_up(kind, values) for kind, values in tokens.items()]
@@ -61,10 +80,7 @@ class Tokenizer:
         return tf.concat(parts, axis=1)
 
     def _look_up(self, kind: Kind, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
-        if kind.value in self.tables:
-            rows = self.tables[kind.value].lookup(tokens.values)
-        else:
-            rows = tf.fill(tf.shape(tokens.values), _UNKNOWN)
+        rows = self._own_rows(kind, tokens.values)
         if not self._bins:
             return keep_values(tokens.with_values(rows), rows != _UNKNOWN)
         places = tf.where(rows == _UNKNOWN)

@@ -8,7 +8,10 @@ import tensorflow as tf
 from amzn_match.config import TokenSettings
 
 JOINER = "#"
+DISGUISE_MARK = "~"
 _CODE_POINTS = 1 << 21
+# Enough to tell a shop's words apart, and so few that many other words fit each hash.
+_DISGUISES = 1 << 24
 
 
 class Kind(enum.StrEnum):
@@ -88,6 +91,11 @@ def _windows(rows: tf.RaggedTensor, width: int) -> list[tf.RaggedTensor]:
 
 def _pack(first: tf.Tensor | int, second: tf.Tensor | int, third: tf.Tensor | int) -> tf.Tensor:
     return (first * _CODE_POINTS + second) * _CODE_POINTS + third
+
+
+def disguise(tokens: tf.Tensor) -> tf.Tensor:
+    """The names under which a vocabulary lists words that it must not spell out: `~4711`."""
+    return DISGUISE_MARK + tf.strings.as_string(tf.strings.to_hash_bucket_fast(tokens, _DISGUISES))
 
 
 def pack_trigram(text: str) -> int:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from amzn_match.readers.batches import Batch
 
 EMPTY_ROW = "empty row"
+TOTAL_ROW = "a row of totals"
 MALFORMED_ROW = "cannot be split into the file's columns"
 _SAMPLES_PER_REASON = 3
 _SAMPLE_CHARACTERS = 80
@@ -22,6 +23,8 @@ class Audit:
     dropped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     samples: dict[str, list[tuple[str, int, str]]] = dataclasses.field(default_factory=dict)
     """For each reason, the first few places: file, row and the offending cell."""
+    notes: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    """Rows that were kept, by what was not understood or was changed in them."""
     tally: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     """Counts from which the audit's rates are worked out."""
     extreme_times: tuple[int, ...] = ()
@@ -33,6 +36,7 @@ class Audit:
         for audit in audits:
             total.rows += audit.rows
             total.dropped.update(audit.dropped)
+            total.notes.update(audit.notes)
             total.tally.update(audit.tally)
             times = sorted([*total.extreme_times, *audit.extreme_times])
             total.extreme_times = (*times[:1], *times[-1:])
@@ -71,6 +75,7 @@ class Audit:
             "rows": self.rows,
             "used": self.used,
             "dropped": dict(sorted(self.dropped.items())),
+            "notes": dict(sorted((+self.notes).items())),
             "samples": {
                 reason: [{"file": path, "row": row, "value": cell} for path, row, cell in samples]
                 for reason, samples in sorted(self.samples.items())
@@ -103,12 +108,14 @@ class Sieve:
         return self._batch.path, int(self._batch.rows[position]), (cell or "")[:_SAMPLE_CHARACTERS]
 
 
-def summarize(name: str, audit: dict[str, Any]) -> str:
-    """The printed form of `Audit.as_json`."""
+def summarize(name: str, audit: dict[str, Any], schemas: Iterable[str]) -> str:
+    """The printed form of `Audit.as_json`, after the descriptions of how the files were read."""
     lines = [f"{name}: {audit['rows']:,} rows, {audit['used']:,} used"]
+    lines += [f"  {schema}" for schema in schemas]
     for reason, count in audit["dropped"].items():
         first = [_place(*sample.values()) for sample in audit["samples"].get(reason, [])[:1]]
         lines.append(f"  {count:,} dropped: {reason}{''.join(first)}")
+    lines += [f"  {count:,} kept: {note}" for note, count in audit["notes"].items()]
     return "\n".join(lines)
 
 

@@ -1,6 +1,7 @@
 """Cleaning of text columns, shared by the log and catalogue readers."""
 
 import json
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,6 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
+
+VALUE_SEPARATOR = "\x1f"
+"""Between the values of a list, or of a repeated column. In a text it counts as white space."""
+NULL = r"NULL|\\N"
+"""What a database writes for a missing value."""
+# Taken for an id, one of these would tie together rows that have nothing in common.
+NO_ID_PATTERN = (
+    r"(?i)|-1?|null|none|nil|nan|#?n/?a|\\N|undefined|unknown|anonymous|guest|\(not set\)|<na>"
+    r"|0{8}(?:-?0+)*"
+)
+TOTAL = r"(?i)(?:grand |sub ?)?totals?:?|summe|gesamt(?:ergebnis)?|total général|totale|合計|总计"
+"""What a report or a spreadsheet calls its last row."""
 
 
 def contiguous(cells: Cells) -> pa.Array:
@@ -31,6 +44,22 @@ def folded(cells: pa.Array) -> pa.Array:
 
 def is_blank(cells: pa.Array) -> np.ndarray:
     return pc.binary_length(cells).to_numpy() == 0
+
+
+def blanked(cells: pa.Array, where: np.ndarray) -> pa.Array:
+    return pc.if_else(where, pa.scalar("", cells.type), cells) if where.any() else cells
+
+
+def joined(*columns: Cells) -> pa.Array:
+    """Row by row, the cells that are not blank, as one cell of several values."""
+    cells = [trimmed(column) for column in columns]
+    both = pc.binary_join_element_wise(*cells, pa.scalar(VALUE_SEPARATOR, cells[0].type))
+    return pc.utf8_trim(both, VALUE_SEPARATOR)
+
+
+def first_rows(keys: pa.Array) -> np.ndarray:
+    """For each row, the first that has its key."""
+    return pc.index_in(keys, keys).to_numpy()
 
 
 def first_filled(*columns: Cells) -> pa.Array:
@@ -60,12 +89,40 @@ def text_array(values: list[Any]) -> pa.Array:
         return pa.array([_as_text(value) for value in values], pa.string())
 
 
+def unnested(name: str, values: list[Any]) -> dict[str, pa.Array]:
+    """A text column for each field of nested objects, so that each is judged by its own name.
+
+    `pricing: {"cost": 3}` and `pricing: [{"name": "cost", "value": 3}]` give `pricing.cost`.
+    """
+    columns: dict[str, dict[int, list[Any]]] = {name: {}}
+    for row, value in enumerate(values):
+        for path, leaf in _leaves(name, value):
+            columns.setdefault(path, {}).setdefault(row, []).append(leaf)
+    rows = range(len(values))
+    return {path: text_array(list(map(cells.get, rows))) for path, cells in columns.items()}
+
+
+def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, tuple):  # An entry of a Parquet map.
+        value = dict([value])
+    if isinstance(value, dict):
+        if "value" in value and isinstance(key := value.get("name", value.get("key")), str):
+            value = {key: value["value"]}
+        for key, member in value.items():
+            yield from _leaves(f"{path}.{key}", member)
+    elif isinstance(value, list):
+        for member in value:
+            yield from _leaves(path, member)
+    elif value is not None:
+        yield path, value
+
+
 def _as_text(value: Any) -> str | None:
     """Lists and objects, such as tags, give their values in order."""
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list):
-        return " ".join(filter(None, map(_as_text, value)))
+        return VALUE_SEPARATOR.join(filter(None, map(_as_text, value)))
     if isinstance(value, bool):
         return json.dumps(value)
     return None if value is None else str(value).encode(errors="replace").decode()

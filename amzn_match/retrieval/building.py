@@ -16,7 +16,7 @@ from amzn_match.retrieval.index import Index
 from amzn_match.retrieval.lexical import LexicalIndex, analyze
 from amzn_match.retrieval.lookup import Lookup
 from amzn_match.retrieval.part_numbers import index_part_numbers
-from amzn_match.retrieval.products import for_search, with_lists
+from amzn_match.retrieval.products import contents, for_search, with_lists
 from amzn_match.retrieval.vector_index import VectorIndex, fill_vectors
 from amzn_match.retrieval.word_vectors import WordVectors
 from amzn_match.schema import Tower
@@ -64,8 +64,8 @@ def encode_changes(catalog: pa.Table, earlier: Earlier, folder: Path) -> tuple[E
     """What `encode_catalog` gives, and how many products were new or changed."""
     old, language = earlier.loaded, earlier.loaded.lexical.language
     rows = pc.index_in(catalog["product_id"], earlier.catalog["product_id"])
-    before = earlier.catalog.select(["text", "variants"]).take(rows)
-    is_new = pc.not_equal(_as_read(catalog), _as_read(before)).fill_null(True).to_numpy()
+    before = earlier.catalog.select(["text", "variants", "codes"]).take(rows)
+    is_new = pc.not_equal(contents(catalog), contents(before)).fill_null(True).to_numpy(False)
     rows, count = rows.fill_null(-1).to_numpy(), len(earlier.catalog)
     new = encode_catalog(catalog.filter(is_new), old.encoder, language)
     # Each product's row among the earlier products followed by the new ones.
@@ -78,13 +78,6 @@ def encode_changes(catalog: pa.Table, earlier: Earlier, folder: Path) -> tuple[E
         part_numbers = old.part_numbers.merged(new.part_numbers, count, rows)
         lexical = LexicalIndex.build(analyze(words), language)  # Any change moves its statistics.
     return Encoded(words, vectors.result(), word_vectors, part_numbers, lexical), int(is_new.sum())
-
-
-def _as_read(catalog: pa.Table) -> pa.ChunkedArray:
-    """Equal for products that the model would read alike."""
-    separator = pa.scalar("\0", pa.large_string())
-    variants = pc.binary_join(catalog["variants"], separator)
-    return pc.binary_join_element_wise(catalog["text"], variants, separator)
 
 
 def assemble(

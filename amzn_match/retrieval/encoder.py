@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from amzn_match.errors import UserError
 from amzn_match.features.text import as_tensor, map_chunks, normalize_all
 from amzn_match.schema import Tower
 
@@ -28,10 +27,7 @@ class SavedEncoder:
     """Runs the SavedModel's own tokenizer, so an index keeps reading text as it was built to."""
 
     def __init__(self, folder: Path) -> None:
-        try:
-            self._model = tf.saved_model.load(str(folder))
-        except (OSError, tf.errors.OpError):
-            raise UserError(f"The SavedModel in {folder} is damaged. Export it again.") from None
+        self._model = tf.saved_model.load(str(folder))
         # Calling a concrete function skips the search for one that fits the arguments.
         self._normalize, self._knows, *self._towers = (
             getattr(self._model, name).concrete_functions[0]

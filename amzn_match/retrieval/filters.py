@@ -3,6 +3,7 @@
 import collections
 import functools
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,15 +12,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from amzn_match.artifacts import write_json
-from amzn_match.config import filter_pairs
+from amzn_match.config import filter_pairs, unknown_filter_error
 from amzn_match.errors import UserError
 from amzn_match.hashing import hash_texts
-from amzn_match.readers.attributes import label
+from amzn_match.readers.catalogs.attributes import label
 from amzn_match.retrieval.lookup import Lookup
 from amzn_match.retrieval.products import members
 
 _LABELS_FILE, _NAMES_FILE = "attributes.parquet", "attributes.json"
 _MASKS_KEPT = 32
+# A value may look like this, as `<1 kg` does. If no product has it, an operator was meant.
+_OPERATOR = re.compile(r"^[=<>!~\[]|\d\.\.|\.\.\d|[*|]|,[^,]*[<>]|\s(AND|OR|TO)\s")
 
 
 class Attributes:
@@ -43,8 +46,6 @@ class Attributes:
 
     @classmethod
     def load(cls, folder: Path, products: pa.Table) -> "Attributes":
-        if not (folder / _NAMES_FILE).exists():  # Format 1.
-            return cls(Lookup.empty(), [], len(products))
         names = json.loads((folder / _NAMES_FILE).read_bytes())
         return cls(Lookup.load(folder / _LABELS_FILE), names, len(products))
 
@@ -60,5 +61,8 @@ def _mask(labels: Lookup, names: list[str], count: int, filters: tuple[str, ...]
         if (key := wanted.partition("=")[0]) not in names:
             known = ", ".join(names)[:300] or "none. Index a catalogue that has some"
             raise UserError(f"The index has no attribute {name[:80]!r}. It has: {known}.")
-        having[key][labels.find(wanted)["product"]] = True
+        products = labels.find(wanted)["product"]
+        if not len(products) and _OPERATOR.search(value):
+            raise unknown_filter_error(f"{name}={value}")
+        having[key][products] = True
     return functools.reduce(np.logical_and, having.values())

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from amzn_match.artifacts import PathLike, reading
+from amzn_match.artifacts.index_versions import live_version
 from amzn_match.config import SearchSettings
 from amzn_match.errors import UserError
 from amzn_match.readers.cells import text_array
@@ -74,7 +75,7 @@ class Index:
 
         `mapped` leaves the vectors in their file, which must then not be overwritten.
         """
-        folder = Path(index_dir)
+        folder = live_version(index_dir)
         with reading(folder, "index") as manifest:
             model, products = manifest.facts["model_fingerprint"], read_products(folder)
             shared = loaded.encoder if loaded and loaded.model_fingerprint == model else None

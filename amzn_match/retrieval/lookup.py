@@ -19,10 +19,6 @@ class Lookup:
     def of(cls, rows: pa.Table) -> "Lookup":
         return cls(rows.take(np.lexsort((rows["product"].to_numpy(), rows["key"].to_numpy()))))
 
-    @classmethod
-    def empty(cls) -> "Lookup":
-        return cls(pa.schema({"key": pa.uint64(), "product": pa.int32()}).empty_table())
-
     def merged(self, later: "Lookup", count: int, rows: np.ndarray) -> "Lookup":
         """These rows of this one's `count` products followed by the later one's."""
         place = np.full(count + len(rows), -1, np.int32)

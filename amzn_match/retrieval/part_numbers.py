@@ -22,13 +22,17 @@ _CODE = r"[0-9０-９]"
 
 
 def index_part_numbers(catalog: pa.Table, encoder: Encoder) -> Lookup:
-    """Indexes ids, and each piece of a product's text that has a digit and no space."""
+    """Indexes ids, barcodes, and each piece of a product's text that has a digit and no space."""
     pieces = pc.utf8_split_whitespace(catalog["text"].combine_chunks())
     ids = catalog["product_id"].combine_chunks()
-    variants, parents = members(catalog["variants"])
-    codes = pa.concat_arrays([a.cast(variants.type) for a in (pieces.flatten(), ids, variants)])
-    owners = [pc.list_parent_indices(pieces).to_numpy(), np.arange(len(ids)), parents]
-    products = np.concatenate(owners)
+    sources = [
+        (pieces.flatten(), pc.list_parent_indices(pieces).to_numpy()),
+        (ids, np.arange(len(ids))),
+        members(catalog["variants"]),
+        members(catalog["codes"]),
+    ]
+    codes = pa.concat_arrays([texts.cast(pa.large_string()) for texts, _ in sources])
+    products = np.concatenate([owners for _, owners in sources])
     wanted = pc.and_(
         pc.match_substring_regex(codes, _CODE),
         pc.greater_equal(pc.utf8_length(codes), _MIN_CHARACTERS),

@@ -1,5 +1,6 @@
 """An index's copy of the catalogue."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ def write_products(catalog: pa.Table, folder: Path) -> None:
 def read_products(folder: Path, whole: bool = False) -> pa.Table:
     """What search needs, or with `whole`, also the texts and attributes that an update needs."""
     file = pq.ParquetFile(folder / _FILE)
-    return file.read() if whole else for_search(file.read(list(_FOR_SEARCH)))
+    return with_lists(file.read()) if whole else for_search(file.read(list(_FOR_SEARCH)))
 
 
 def for_search(catalog: pa.Table) -> pa.Table:
@@ -28,12 +29,20 @@ def for_search(catalog: pa.Table) -> pa.Table:
 
 
 def with_lists(catalog: pa.Table) -> pa.Table:
-    """Data folders, and indexes of format 1, store no variants or attributes."""
+    """Adds the lists that are missing: data folders store none, and format 2 has no codes."""
     offsets = np.zeros(len(catalog) + 1, np.int64)
     empty = pa.LargeListArray.from_arrays(offsets, pa.array([], pa.large_string()))
-    for name in {"variants", "attributes"}.difference(catalog.column_names):
-        catalog = catalog.append_column(name, empty)
+    for name in ("variants", "codes", "attributes"):
+        if name not in catalog.column_names:
+            catalog = catalog.append_column(name, empty)
     return catalog
+
+
+def contents(catalog: pa.Table, others: Sequence[str] = ()) -> pa.Array:
+    """A text that is equal for products that search reads alike, and that agree in `others`."""
+    separator = pa.scalar("\0", pa.large_string())
+    lists = (pc.binary_join(catalog[name], separator) for name in ("variants", "codes", *others))
+    return pc.binary_join_element_wise(catalog["text"], *lists, separator).combine_chunks()
 
 
 def members(lists: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:

@@ -26,6 +26,9 @@ DEFAULT_WEIGHTS = {
 # How far, in each weight's own units, the data of a few queries may move it.
 _WEIGHT_SPREAD = np.array([2.0, 1.0, 2.0, 0.5, 1.0, 0.2])
 _LOG_WORTH_SPREAD = 0.5
+# Whatever a log says, the words of a query count, and count for more than being a best seller.
+_MIN_WEIGHTS, _MAX_WEIGHTS = {"semantic": 1.5, "lexical": 1.0}, {"popularity": 1.0}
+_MIN_TEXT_WORTH = 0.1
 _TINY = 1e-30
 
 
@@ -89,8 +92,14 @@ class Ranker:
             loss = shift @ shift / 2 - targets @ np.log(mass / total)
             return loss, gradient * spread + shift
 
-        lowest = np.append(-prior[:-2] / spread[:-2], [-20, -20])
-        bounds = scipy.optimize.Bounds(lowest, 20)
+        lowest = [
+            *(_MIN_WEIGHTS.get(name, 0) for name in DEFAULT_WEIGHTS),
+            np.log(_MIN_TEXT_WORTH),
+            -np.inf,
+        ]
+        highest = [*(_MAX_WEIGHTS.get(name, np.inf) for name in DEFAULT_WEIGHTS), np.inf, np.inf]
+        shifts = (((limits - prior) / spread).clip(-20, 20) for limits in (lowest, highest))
+        bounds = scipy.optimize.Bounds(*shifts)
         result = scipy.optimize.minimize(objective, 0 * prior, jac=True, bounds=bounds, tol=1e-6)
         point = prior + result.x * spread
         weights = dict(zip(DEFAULT_WEIGHTS, point[:-2].clip(0).tolist(), strict=True))

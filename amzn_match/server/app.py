@@ -105,7 +105,10 @@ async def _explain_error(request: Request, error: Exception) -> Response:
     elif isinstance(error, RequestValidationError):
         # Of a field that may have several types, the complaint about its content says the most.
         first = min(error.errors(), key=lambda each: each["type"].endswith("_type"))
-        status, message = 422, f"{first['loc'][:2][-1]}: {first['msg']}."
+        problem = (
+            "There is no such parameter" if first["type"] == "extra_forbidden" else first["msg"]
+        )
+        status, message = 422, f"{str(first['loc'][:2][-1])[:80]}: {problem}."
     return _json({"error": {"message": message}}, status, headers)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from amzn_match.artifacts.manifest import MANIFEST_FILE, parse_manifest
 from amzn_match.errors import UserError
 from amzn_match.retrieval.index import Index
 
@@ -56,10 +57,15 @@ class LiveIndex:
         return index
 
     def _folder_state(self) -> list[tuple[int, int, int]]:
+        """Of the manifest and its files alone, since the next version is built in this folder."""
         try:
-            files = sorted(self._folder.rglob("*"))
+            manifest = parse_manifest(self._folder)
+            files = [
+                self._folder / name
+                for name in (MANIFEST_FILE, *(manifest.files if manifest else ()))
+            ]
             return [(s.st_ino, s.st_size, s.st_mtime_ns) for s in map(Path.stat, files)]
-        except OSError:
+        except (OSError, UserError):
             return []
 
 

@@ -11,7 +11,7 @@ MAX_K, MAX_FILTERS, MAX_BATCH, MAX_BODY_BYTES = 1000, 100, 2048, 8 << 20
 Text = Annotated[str, StringConstraints(max_length=MAX_TEXT_CHARACTERS)]
 
 
-class SearchRequest(BaseModel):
+class SearchRequest(BaseModel, extra="forbid"):
     q: str = Field(max_length=MAX_QUERY_CHARACTERS, description="The query.")
     k: int = Field(10, ge=1, le=MAX_K, description="Most results.")
     mode: Literal["semantic", "lexical", "hybrid"] = "hybrid"
@@ -44,7 +44,7 @@ class SearchResponse(BaseModel):
     cutoff: float | None = Field(None, description="With explain: the lowest passing cosine.")
 
 
-class EmbeddingRequest(BaseModel):
+class EmbeddingRequest(BaseModel, extra="forbid"):
     input: Text | Annotated[list[Text], Field(min_length=1, max_length=MAX_BATCH)]
     model: str = Field(
         pattern=r"^(query|product)(@[0-9a-f]{16})?$",
@@ -52,6 +52,7 @@ class EmbeddingRequest(BaseModel):
     )
     encoding_format: Literal["float", "base64"] = "float"
     dimensions: int | None = Field(None, strict=True, description="Must be the model's own.")
+    user: str | None = Field(None, description="OpenAI's clients may send it. It is not used.")
 
 
 class Embedding(BaseModel):

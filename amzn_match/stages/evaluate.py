@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from amzn_match import artifacts
+from amzn_match.artifacts.manifest import parse_manifest
 from amzn_match.config import InputSettings
 from amzn_match.errors import UserError
 from amzn_match.evaluation.comparison import compare
 from amzn_match.evaluation.report import format_table, render_page
-from amzn_match.readers.judgments import read_judged
-from amzn_match.readers.trec import read_run
+from amzn_match.readers.judgments.graded import read_judged
+from amzn_match.readers.judgments.trec import read_run
 from amzn_match.retrieval.index import Index
 from amzn_match.retrieval.products import parents_of_variants
 from amzn_match.schema import QRELS_FILE, QUERIES_FILE
@@ -36,8 +37,7 @@ def evaluate(
     output_dir: artifacts.PathLike,
     live_run: artifacts.PathLike | None = None,
     precision: float | None = None,
-    encoding: str = "utf-8",
-    locale: str | None = None,
+    inputs: InputSettings = InputSettings(),
 ) -> dict[str, Any]:
     """Scores the queries that have judgments. Returns what metrics.json holds."""
     report, metrics = Path(output_dir) / REPORT_FILE, Path(output_dir) / METRICS_FILE
@@ -46,12 +46,11 @@ def evaluate(
             raise UserError(
                 f"{path} would be overwritten. Move it, or choose another --output_dir."
             )
-    inputs = InputSettings(encoding, locale=locale)
     queries, qrels = read_judged(str(qrels_file), str(queries_file or ""), inputs)
     queries_file = queries_file or qrels_file
     if not queries:
         raise UserError(f"{qrels_file} judges no query of {queries_file}. Check the query ids.")
-    run = read_run(str(live_run), encoding) if live_run else None
+    run = read_run(str(live_run), inputs.encoding) if live_run else None
     if run is not None and not run.keys() & queries.keys():
         raise UserError(f"{live_run} has no query of {queries_file}. Check the query ids.")
 
@@ -68,7 +67,9 @@ def evaluate(
         raise UserError(
             f"{qrels_file} grades no product of {index_dir} as 1 or more. Check the product ids."
         )
-    summary = {"generator": _GENERATOR, **comparison.summary()}
+    is_own = _is_own_holdout(Path(qrels_file), facts["data_fingerprint"])
+    trained = 0 if is_own else comparison.trained_queries
+    summary = {"generator": _GENERATOR, "trained_queries": trained, **comparison.summary()}
     has_log = facts["pairs"]["purchased"]
     page = render_page(
         comparison,
@@ -87,8 +88,21 @@ def evaluate(
         _log.info("Left out %d judged queries that have no text.", left_out)
     if comparison.unknown_products:
         _log.info("%d relevant products are not in the index.", comparison.unknown_products)
+    if trained:
+        _log.warning(
+            "The index was trained on %s of these %s queries. Unless the judgments are later than "
+            "its log, all scores but BM25's are too high.",
+            *(f"{trained:,}", f"{len(queries):,}"),
+        )
     _log.info("%s\n\nReport: %s", format_table(summary), report)
     return summary
+
+
+def _is_own_holdout(qrels_file: Path, data_fingerprint: str) -> bool:
+    """Such a query may well be known from earlier events, as it would be in the shop."""
+    manifest = parse_manifest(qrels_file.parent)
+    is_own_folder = manifest is not None and manifest.fingerprint == data_fingerprint
+    return is_own_folder and qrels_file.name == QRELS_FILE
 
 
 def _by_parent(grades: dict[str, float], parents: dict[str, str]) -> dict[str, float]:

@@ -1,13 +1,18 @@
 """A model folder to a numbered SavedModel."""
 
+import contextlib
 import logging
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 import tensorflow as tf
+import xxhash
 
 from amzn_match import artifacts
-from amzn_match.config import ModelSettings
+from amzn_match.artifacts.exports import add_export, latest_export
+from amzn_match.artifacts.folders import staging
+from amzn_match.config import ModelSettings, PublishSettings, as_dict
 from amzn_match.errors import UserError
 from amzn_match.features.tokenizer import Tokenizer
 from amzn_match.features.vocabulary import Vocabulary
@@ -23,28 +28,57 @@ from amzn_match.training.warm_up import WARM_UP_FILE, write_warm_up
 _log = logging.getLogger(__name__)
 
 
-def export(model_dir: artifacts.PathLike, export_dir: artifacts.PathLike) -> Path:
+def export(
+    model_dir: artifacts.PathLike,
+    export_dir: artifacts.PathLike,
+    publish: PublishSettings = PublishSettings(),
+) -> Path:
     """Adds a version to `export_dir`, unless its latest is this model. Returns its folder."""
-    manifest = artifacts.read_manifest(model_dir, "model", verify=True)
-    artifacts.refuse_other_manifest(Path(export_dir), kind=None)
-    with artifacts.locked(Path(export_dir)):
-        versions = artifacts.export_versions(export_dir)
-        if versions and artifacts.is_current(versions[-1], "export", manifest.fingerprint):
-            _log.info("%s is up to date.", versions[-1])
-            return versions[-1]
-        version = Path(export_dir) / str(int(versions[-1].name) + 1 if versions else 1)
-        checkpoint = Path(model_dir) / manifest.facts["checkpoint"]
-        with artifacts.replacing(version, "export") as folder:
-            vocabulary = Vocabulary.load(checkpoint, manifest)
-            model = _restore(checkpoint, vocabulary, manifest)
-            write_saved_model(model, Tokenizer(vocabulary), folder)
-            (folder / EXTRA_ASSETS_FOLDER).mkdir()
-            for name in (BEHAVIOR_FILE, CALIBRATION_FILE):
-                shutil.copyfile(checkpoint / name, folder / EXTRA_ASSETS_FOLDER / name)
-            write_warm_up(folder / EXTRA_ASSETS_FOLDER / WARM_UP_FILE)
-            manifest.derive("export", manifest.fingerprint).write(folder, folder.rglob("*"))
-    _log.info("Exported %s.", version)
-    return version
+    with exporting(model_dir, export_dir, publish):
+        pass
+    return latest_export(export_dir)
+
+
+@contextlib.contextmanager
+def exporting(
+    model_dir: artifacts.PathLike, export_dir: artifacts.PathLike, publish: PublishSettings
+) -> Iterator[Path]:
+    """Yields the model's export. A new one gets its number only if the block succeeds.
+
+    So TensorFlow Serving never takes up a model whose index was refused.
+    """
+    export_dir, model = Path(export_dir), artifacts.read_manifest(model_dir, "model", verify=True)
+    # By the checkpoint's content: the same inputs can give other weights.
+    fingerprint = artifacts.fingerprint(model.fingerprint, model.digests)
+    artifacts.refuse_other_manifest(export_dir, kind=None)
+    with artifacts.locked(export_dir):
+        if artifacts.is_current(latest := latest_export(export_dir), "export", fingerprint):
+            _log.info("%s is up to date.", latest)
+            yield latest
+            return
+        with staging(export_dir) as folder:
+            identity = _write(Path(model_dir) / model.facts["checkpoint"], model, folder)
+            manifest = model.derive("export", fingerprint, model_fingerprint=identity)
+            manifest.write(folder, folder.rglob("*"))
+            yield folder
+            _log.info("Exported %s.", add_export(export_dir, folder, publish.keep_versions))
+
+
+def _write(checkpoint: Path, manifest: artifacts.Manifest, folder: Path) -> str:
+    """Writes the SavedModel, and returns a fingerprint of all that decides its vectors."""
+    vocabulary = Vocabulary.load(checkpoint, manifest)
+    model = _restore(checkpoint, vocabulary, manifest)
+    write_saved_model(model, Tokenizer(vocabulary), folder)
+    (folder / EXTRA_ASSETS_FOLDER).mkdir()
+    for name in (BEHAVIOR_FILE, CALIBRATION_FILE):
+        shutil.copyfile(checkpoint / name, folder / EXTRA_ASSETS_FOLDER / name)
+    write_warm_up(folder / EXTRA_ASSETS_FOLDER / WARM_UP_FILE)
+    parts = [*model.table_parts(), *model.other_parts()]
+    weights = [
+        xxhash.xxh3_128_hexdigest(memoryview(part.variable.read_value_no_copy())) for part in parts
+    ]
+    reading = vocabulary.tokens, list(vocabulary.max_words.values()), as_dict(vocabulary.settings)
+    return artifacts.fingerprint(weights, *reading)
 
 
 def _restore(

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import dataclasses
 import json
 import logging
 import uuid
@@ -14,17 +15,20 @@ import pyarrow.parquet as pq
 
 from amzn_match import artifacts, storage
 from amzn_match.beam import log_audit
-from amzn_match.beam.attribution import attribute
 from amzn_match.beam.holdout import choose_queries, write_holdout
 from amzn_match.beam.reading import read_logs
 from amzn_match.beam.runner import Runner, pipeline_options
 from amzn_match.beam.scratch import Scratch
 from amzn_match.beam.split import Split
+from amzn_match.beam.survey import Survey
 from amzn_match.config import DataSettings, InputSettings, TokenSettings, as_dict
-from amzn_match.readers.catalog import read_catalog
-from amzn_match.readers.events import ProductIds
-from amzn_match.readers.logs import LogReader
-from amzn_match.schema import AUDIT_FILE, CATALOG_FILE, Event, Label
+from amzn_match.readers.audit import Audit
+from amzn_match.readers.catalogs.products import count_products
+from amzn_match.readers.catalogs.reader import read_catalog
+from amzn_match.readers.logs.events import ProductIds
+from amzn_match.readers.logs.reader import LogReader
+from amzn_match.readers.logs.schema import LogSchema
+from amzn_match.schema import AUDIT_FILE, CATALOG_FILE, RELEASE, Event, Label
 
 _log = logging.getLogger(__name__)
 
@@ -48,19 +52,19 @@ def preprocess(
     reader = LogReader(inputs, data, *map(storage.absolute, query_files[:1]))
     read = (log_files, catalog_files, [p for log in log_files for p in reader.companions(log)])
     digests = list(map(storage.digests, read))
-    fingerprint = artifacts.fingerprint(digests, as_dict(data, tokens, inputs), seed)
+    fingerprint = artifacts.fingerprint(RELEASE, digests, as_dict(data, tokens, inputs), seed)
     if artifacts.is_current(data_dir, "data", fingerprint):
         _log.info("%s is up to date.", data_dir)
     else:
         with artifacts.replacing(data_dir, "data") as folder:
-            products, catalog_audit = read_catalog(
-                catalog_files, inputs, data.text_columns, data.catalog_columns
-            )
+            shop = read_catalog(catalog_files, inputs, data)
+            products, catalog_audit = shop.products, shop.as_json()
             pq.write_table(products.select(["product_id", "title", "text"]), folder / CATALOG_FILE)
             with _scratch_in(str(scratch_dir or folder)) as scratch:
                 runner = Runner(scratch, flags)
                 audit, facts = _run_job(runner, log_files, reader, products, folder, tokens, seed)
-            artifacts.write_json(folder / AUDIT_FILE, {"catalog": catalog_audit.as_json(), **audit})
+            artifacts.write_json(folder / AUDIT_FILE, {"catalog": catalog_audit, **audit})
+            facts["catalog_schema"] = catalog_audit["schema"]
             manifest = artifacts.Manifest("data", fingerprint, as_dict(data, tokens), facts)
             manifest.write(folder, folder.iterdir())
     audit = json.loads((data_dir / AUDIT_FILE).read_bytes())
@@ -76,7 +80,7 @@ def _scratch_in(parent: str) -> Iterator[Scratch]:
     try:
         yield Scratch(folder)
     finally:
-        storage.delete_folder(folder)
+        Scratch(folder).clear()
 
 
 def _run_job(
@@ -90,11 +94,11 @@ def _run_job(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Fills the folder, and returns the audit and the manifest's facts."""
     data, scratch = reader.data, runner.scratch
-    survey = read_logs(runner, logs, reader, ProductIds(products))
-    survey = attribute(runner, survey, data.attribution_days)
+    survey, schemas = _credited_events(runner, logs, reader, ProductIds(products))
     log_audit.check_losses(survey.audit, logs, data)
     # These bring TensorFlow, which a message about a bad file should not have to wait for.
-    from amzn_match.beam.pairs import write_pairs
+    from amzn_match.beam.agreement import measure_agreement
+    from amzn_match.beam.pairs import HEAVIEST_PAIRS, write_pairs
     from amzn_match.beam.token_counts import build_vocabulary
 
     split = Split.choose(survey.times, data.holdout, data.validation)
@@ -120,6 +124,46 @@ def _run_job(
         "queries": queries,
         "split": log_audit.describe_split(split) if data.holdout else "none",
     }
-    audit = {"log": log_audit.log_facts(survey.audit), **shared, "holdout": holdout}
-    facts = {**shared, "held_out_queries": queries, "products": len(products)}
+    heaviest = [pair for part in parts for pair in part.heaviest]
+    heaviest.sort(key=lambda pair: (-pair["positive"], pair["query"], pair["product"]))
+    ids = products["product_id"]
+    audit = {
+        "log": log_audit.log_facts(
+            Audit.merged([survey.audit, *(part.outliers for part in parts)]), schemas
+        ),
+        **shared,
+        "holdout": holdout,
+        "heaviest_pairs": [
+            {"query": query, "product_id": ids[row].as_py(), "weight": weight}
+            for query, row, weight in map(dict.values, heaviest[:HEAVIEST_PAIRS])
+        ],
+    }
+    choices = list(scratch.gather(part.top_choices for part in parts))
+    last_time = max(survey.audit.extreme_times, default=0)
+    facts = {
+        **shared,
+        "held_out_queries": queries,
+        **count_products(products),
+        "agreement": measure_agreement(choices, products["text"]) if choices else None,
+        "trained_until": min(split.holdout_start, last_time + 1) if split.by_time else None,
+    }
     return audit, facts | vocabulary.save(folder)
+
+
+def _credited_events(
+    runner: Runner, logs: Sequence[str], reader: LogReader, products: ProductIds
+) -> tuple[Survey, dict[str, LogSchema | None]]:
+    """Reads and attributes the logs, and does so again if UBI's hit lists prove to be useless."""
+    survey, schemas = read_logs(runner, logs, reader, products)
+    if any(file.needs_attribution for file in survey.files):
+        from amzn_match.beam.attribution import attribute
+
+        survey = attribute(runner, survey, reader.data.attribution_days)
+    if reader.data.ubi_hits is None and log_audit.has_document_numbers(survey.audit):
+        hits = survey.audit.tally["hits"]
+        reader = dataclasses.replace(reader, data=dataclasses.replace(reader.data, ubi_hits=False))
+        runner.scratch.clear()
+        survey, schemas = _credited_events(runner, logs, reader, products)
+        survey.audit.drop(log_audit.DOCUMENT_NUMBERS, hits)
+        survey.audit.rows += hits
+    return survey, schemas

@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 from amzn_match import artifacts
+from amzn_match.artifacts.index_versions import live_version
 from amzn_match.config import VectorSettings, as_dict
 from amzn_match.engines import lucene, parquet, pgvector
 from amzn_match.engines.product_vectors import ProductVectors
@@ -26,7 +27,7 @@ def write_vectors(
     settings: VectorSettings = VectorSettings(),
     precision: float | None = None,
 ) -> None:
-    index_dir = Path(index_dir)
+    index_dir = live_version(index_dir)
     with artifacts.reading(index_dir, "index") as manifest:
         source = ProductVectors(
             read_products(index_dir).select(["product_id", "title"]),

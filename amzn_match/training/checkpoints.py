@@ -6,7 +6,6 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from amzn_match.errors import UserError
 from amzn_match.model.towers import Part
 
 _PREFIX = "variables"
@@ -41,15 +40,12 @@ def restore_parts(folder: Path, parts: Iterable[Part]) -> None:
 
 def read_part(folder: Path, part: Part, rows: int | None = None) -> tf.Tensor:
     """`rows` is the stored table's height, if that differs from the variable's."""
-    try:
-        (values,) = tf.raw_ops.RestoreV2(
-            prefix=str(folder / _PREFIX),
-            tensor_names=[part.name],
-            shape_and_slices=[_slice_spec(part, rows)],
-            dtypes=[part.variable.dtype],
-        )
-    except tf.errors.OpError:
-        raise UserError(f"{folder} is damaged. Delete it, and run `train` again.") from None
+    (values,) = tf.raw_ops.RestoreV2(
+        prefix=str(folder / _PREFIX),
+        tensor_names=[part.name],
+        shape_and_slices=[_slice_spec(part, rows)],
+        dtypes=[part.variable.dtype],
+    )
     return values
 
 

@@ -13,6 +13,7 @@ import tensorflow as tf
 import tqdm
 
 from amzn_match.artifacts import Manifest, fingerprint
+from amzn_match.artifacts.files import rename_durably
 from amzn_match.errors import UserError
 from amzn_match.retrieval.calibration import Calibration
 from amzn_match.training import checkpoints
@@ -108,7 +109,9 @@ class Loop:
 
     def _resume(self) -> None:
         self.trainer.placement.wait_for_workers()
-        if found := find_resumable(self.model_dir, self.lineage, self.progress):
+        if found := find_resumable(
+            self.model_dir, self.lineage, self.progress, self.may_stop_early
+        ):
             self._latest, self.progress = found
             for replica in self.trainer.replicas.values():
                 checkpoints.restore_parts(self._latest, replica.parts())
@@ -118,7 +121,7 @@ class Loop:
 
     def _save(self) -> None:
         placement, progress = self.trainer.placement, self.progress
-        run = fingerprint(self.lineage, progress.planned_steps)
+        run = fingerprint(self.lineage, progress.planned_steps, self.may_stop_early)
         folder = self.model_dir / CHECKPOINTS_FOLDER / checkpoint_name(progress.step, run)
         partial = folder.with_suffix(".partial")
         if placement.is_chief:
@@ -136,7 +139,7 @@ class Loop:
             manifest = Manifest("checkpoint", self.lineage, {}, dataclasses.asdict(progress))
             manifest.write(partial, partial.iterdir())
             shutil.rmtree(folder, ignore_errors=True)
-            partial.rename(folder)
+            rename_durably(partial, folder)
             # The one before the validation period stays, so that a longer run can start there.
             kept = {folder.name, checkpoint_name(progress.calibration_step, run)}
             for older in list_checkpoints(self.model_dir):

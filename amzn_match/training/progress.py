@@ -46,9 +46,10 @@ class Progress:
         if may_stop and min(self.scores) < min(self.scores[-_PATIENCE:]):
             self.last_step = self.step + self.finishing_steps
 
-    def resumed(self, saved: "Progress") -> "Progress | None":
+    def resumed(self, saved: "Progress", may_stop_early: bool) -> "Progress | None":
         """Where a saved run leaves this one, or None if this one would not have passed there."""
-        if saved.planned_steps == self.planned_steps:
+        has_stopped_early = saved.last_step < saved.planned_steps
+        if saved.planned_steps == self.planned_steps and (may_stop_early or not has_stopped_early):
             return saved
         if saved.step <= min(saved.calibration_step, self.calibration_step):
             return dataclasses.replace(self, step=saved.step)
@@ -65,7 +66,9 @@ def list_checkpoints(model_dir: Path) -> list[Path]:
     return sorted((folder for folder in folders if _NAME.fullmatch(folder.name)), reverse=True)
 
 
-def find_resumable(model_dir: Path, lineage: str, fresh: Progress) -> tuple[Path, Progress] | None:
+def find_resumable(
+    model_dir: Path, lineage: str, fresh: Progress, may_stop_early: bool
+) -> tuple[Path, Progress] | None:
     """The latest whole checkpoint of the same data and settings, whatever its `--steps`."""
     for folder in list_checkpoints(model_dir):
         try:
@@ -73,7 +76,7 @@ def find_resumable(model_dir: Path, lineage: str, fresh: Progress) -> tuple[Path
         except UserError:
             continue
         if manifest.fingerprint == lineage and not folder.suffix:
-            progress = fresh.resumed(Progress(**manifest.facts))
+            progress = fresh.resumed(Progress(**manifest.facts), may_stop_early)
             if progress:
                 return folder, progress
     return None

@@ -22,7 +22,7 @@ from sentence_transformers.sentence_transformer.losses import MultipleNegativesR
 from sentence_transformers.sentence_transformer.modules import StaticEmbedding
 from tokenizers import Tokenizer
 
-from amzn_match.readers.trec import read_queries
+from amzn_match.readers.judgments.trec import read_queries
 from amzn_match.schema import CATALOG_FILE, HISTORY_FILES
 
 _MINILM = "sentence-transformers/all-MiniLM-L6-v2"

@@ -11,7 +11,7 @@ from absl import app, flags
 from amzn_match.config import ModelSettings, RunSettings, TrainSettings
 from amzn_match.evaluation import metrics
 from amzn_match.evaluation.comparison import compare
-from amzn_match.readers.trec import read_qrels, read_queries
+from amzn_match.readers.judgments.trec import read_qrels, read_queries
 from amzn_match.retrieval.index import Index
 from amzn_match.training.data import TrainingData
 from amzn_match.training.placement import make_strategy

@@ -9,7 +9,7 @@ import numpy as np
 from absl import app, flags
 
 from amzn_match.artifacts import write_json
-from amzn_match.readers.trec import read_queries
+from amzn_match.readers.judgments.trec import read_queries
 from experiments import markdown, options
 from experiments.benchmarks.http_load import searches, serving
 from experiments.processes import run_module

@@ -1,85 +1,18 @@
 import collections
-import datetime
 import json
-import random
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from amzn_match.beam import attribution
 from amzn_match.beam.attribution_rules import NO_SEARCH, REPEAT, by_visitor
-from amzn_match.config import DataSettings
 from amzn_match.errors import UserError
-from amzn_match.readers.events import BROWSE, SEARCH
-from amzn_match.schema import Event, Label
-from amzn_match.stages.preprocess import preprocess
-from tests.beam.records import weights
+from amzn_match.readers.logs.events import BROWSE, SEARCH
+from amzn_match.schema import Event
+from tests.beam.stories import DAY, MINUTE, ga4, plain, ubi, ubi_query
 
-VISITOR, MINUTE, DAY = "visitor-5f3a9c", 60, 86_400
-START = datetime.datetime(2024, 3, 1, tzinfo=datetime.UTC)
 BOTH = {("tent", "100"): 1, ("socks", "200"): 1}
-
-
-def iso(seconds):
-    return (START + datetime.timedelta(seconds=seconds)).isoformat()
-
-
-@pytest.fixture
-def job(write_csv, tmp_path, monkeypatch):
-    monkeypatch.setattr(attribution, "EVENTS_PER_PARTITION", 4)
-    products = [("100", "Dome tent"), ("200", "Wool socks"), ("300", "Peg")]
-    catalog = write_csv("catalog.csv", ("product_id", "title"), *products)
-
-    def run_job(records, name="log.jsonl", **settings):
-        random.Random(0).shuffle(records := list(records))
-        if name.endswith(".parquet"):
-            pq.write_table(pa.Table.from_struct_array(pa.array(records)), tmp_path / name)
-        else:
-            (tmp_path / name).write_text("\n".join(map(json.dumps, records)))
-        folder, data = tmp_path / "data", DataSettings(holdout=0, **settings)
-        audit = preprocess([tmp_path / name], catalog, folder, data)
-        assert not any(VISITOR.encode() in path.read_bytes() for path in folder.iterdir())
-        return weights(folder, Label.PURCHASED), weights(folder, Label.IMPRESSED), audit["log"]
-
-    return run_job
-
-
-def plain(seconds, event, query="", product="", visitor=VISITOR, **others):
-    cells = {"query": query, "product_id": product, "event": event, "visitor_id": visitor}
-    return cells | {"timestamp": iso(seconds), **others}
-
-
-def ga4(seconds, name, *items, visitor=VISITOR, order=None, list_name=None, **parameters):
-    return {
-        "event_name": name,
-        "event_timestamp": int((START.timestamp() + seconds) * 1e6),
-        "user_pseudo_id": visitor,
-        "event_params": [
-            {
-                "key": key,
-                "value": {"int_value" if isinstance(value, int) else "string_value": value},
-            }
-            for key, value in {"ga_session_id": 1, **parameters}.items()
-        ],
-        "items": [{"item_id": item, "item_list_name": list_name or "(not set)"} for item in items],
-        "ecommerce": {"transaction_id": order},
-    }
-
-
-def ubi(seconds, action, product, visitor=VISITOR, **others):
-    attributes = {"object": {"object_id": product}, "position": {"ordinal": 1}}
-    event = {"action_name": action, "client_id": visitor, "timestamp": iso(seconds)}
-    return event | {"event_attributes": attributes, **others}
-
-
-def ubi_query(seconds, name, text, **others):
-    query = {"query_id": name, "user_query": text, "client_id": VISITOR}
-    return query | {"timestamp": iso(seconds)[:-6], **others}
-
-
 PLAIN_STORY = [
     plain(0, "search", "tent"),
     plain(10, "click", product="100"),
@@ -268,3 +201,26 @@ def test_attribution_equals_a_walk_through_the_events(steps, shuffler):
         (r["query"], r["product"], r["event"]) for r in credited.to_pylist()
     )
     assert (found, len(orphans)) == attribute_one_by_one(events, DAY)
+
+
+@pytest.mark.parametrize("null", ["NULL", "\\N", "undefined", "(not set)"])
+def test_a_null_query_id_ties_nothing_together(job, null):
+    records = [
+        plain(0, "purchase", "tent", "100", visitor="a", query_id=null),
+        plain(5, "click", "socks", "200", query_id="s"),
+        plain(9, "purchase", "NULL", "200", query_id=null),
+    ]
+    assert job(records)[0] == BOTH
+
+
+@pytest.mark.parametrize("columns", [{}, {"visitor_id": ""}])
+def test_an_order_without_a_visitor_counts_once(job, columns):
+    row = {"query": "tent", "product_id": "100", "event": "purchase", **columns}
+    records = [row | {"order_id": order} for order in ["A"] * 12 + ["B"]]
+    assert job(records)[0] == {("tent", "100"): 2}
+
+
+def test_a_visitor_counts_once_under_any_spelling(job):
+    spellings = ["tent 2", "tent 2", "Tent-2", "tent2!"]
+    records = [plain(n, "purchase", query, "100") for n, query in enumerate(spellings)]
+    assert job(records)[0] == {("tent 2", "100"): 1}

@@ -1,10 +1,12 @@
 import collections
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
+from amzn_match.beam import split
 from amzn_match.beam.sampling import pair_up, sample_classes
 from amzn_match.beam.split import TimeHistogram
 from amzn_match.config import DataSettings
@@ -61,9 +63,10 @@ def test_random_negatives_are_uniform_and_follow_the_seed():
 @given(st.lists(st.integers(0, 2**50), min_size=2, max_size=40), st.integers(0, 40))
 def test_the_time_histogram_does_not_depend_on_batching(times, cut):
     times = np.array(times)
-    whole = TimeHistogram.of(times, np.ones(len(times)))
-    parts = [TimeHistogram.of(part, np.ones(len(part))) for part in (times[:cut], times[cut:])]
-    merged = TimeHistogram.merged(parts)
+    with mock.patch.object(split, "_MAX_BUCKETS", 8):
+        whole = TimeHistogram.of(times)
+        merged = TimeHistogram.merged(map(TimeHistogram.of, (times[:cut], times[cut:])))
+    assert len(whole.buckets) <= 8
     assert merged.shift == whole.shift
     assert merged.buckets.tolist() == whole.buckets.tolist()
     assert merged.counts.tolist() == whole.counts.tolist()

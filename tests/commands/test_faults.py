@@ -9,9 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from amzn_match import Index, UserError, artifacts
+from amzn_match.artifacts.exports import latest_export
 from amzn_match.config import ModelSettings, TrainSettings
 from amzn_match.stages.export import export
-from amzn_match.stages.index import build_index, update_index
+from amzn_match.stages.index import build_index
 from amzn_match.stages.preprocess import preprocess
 from amzn_match.stages.train import train
 from amzn_match.stages.vectors import write_vectors
@@ -57,7 +58,7 @@ def finish(folder, start="preprocess"):
 
 def manifest_of(folder, stage):
     kind = STAGES[stage][0]
-    return artifacts.read_manifest(artifacts.latest_export(folder / kind), kind, verify=True)
+    return artifacts.read_manifest(latest_export(folder / kind), kind, verify=True)
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +105,7 @@ def test_after_a_full_disk_and_a_kill_a_rerun_gives_the_same_bytes(stage, work, 
 @pytest.mark.parametrize("fault", ["truncated", "altered", "manifest"])
 @pytest.mark.parametrize("stage", list(STAGES)[:-1])
 def test_a_damaged_folder_is_refused_and_a_rerun_mends_it(stage, fault, work, reference):
-    folder, files = artifacts.latest_export(work / STAGES[stage][0]), manifest_of(work, stage).files
+    folder, files = latest_export(work / STAGES[stage][0]), manifest_of(work, stage).files
     path = folder / ("manifest.json" if fault == "manifest" else max(files, key=files.get))
     content = path.read_bytes()
     damaged = {
@@ -141,14 +142,6 @@ def test_a_change_of_the_same_size_reaches_every_stage(work, reference):
     catalog.write_text(catalog.read_text().replace("Sofa", "Sofx"))
     assert finish(work) != reference[1]
     assert "Sofx" in Index.load(work / "index").search("sofx")[0].title
-
-
-def test_an_update_killed_between_its_renames_loses_nothing(work, run, write_csv):
-    update_index(work / "index", write_csv("a.csv", ("product_id", "title"), ("a", "Zither")))
-    (work / "index").rename(work / ".index.previous")
-    changes = write_csv("b.csv", ("product_id", "title"), ("b", "Zither"))
-    assert run("update", index_dir=work / "index", changes=changes).returncode == 0
-    assert len(Index.load(work / "index").search("zither", mode="lexical")) == 2
 
 
 HEADER = b"query,product_id,event\n"

@@ -72,3 +72,12 @@ def test_mistakes_are_refused(demo, tmp_path, qrels, other_file, message):
     with pytest.raises(UserError, match=message):
         evaluate(demo[0] / "index", tmp_path / "queries", tmp_path / "qrels", tmp_path)
     assert (tmp_path / other_file).read_text() == "mine"
+
+
+def test_queries_that_were_trained_on_are_pointed_out(demo, write_csv, tmp_path, caplog):
+    assert json.loads((demo[0] / "metrics.json").read_text())["trained_queries"] == 0
+    rows = [("Couch!", "00001", 3), ("a sofa for my aunt", "00001", 3)]
+    judged = write_csv("q.csv", ("query", "docid", "rating"), *rows)
+    assert evaluate(demo[0] / "index", None, judged, tmp_path)["trained_queries"] == 1
+    assert "trained on 1 of these 2 queries" in caplog.text
+    assert "trained on 1 of these queries" in (tmp_path / "report.html").read_text()

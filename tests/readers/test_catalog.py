@@ -4,35 +4,35 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from amzn_match.config import InputSettings
 from amzn_match.errors import UserError
-from amzn_match.readers.catalog import read_catalog
+from amzn_match.readers.catalogs.reader import read_catalog
+from tests.readers.catalogs import read
 
 HEADER = ("Brand", "Product ID", "Title", "color")
 
 
 def test_text_is_the_title_and_then_the_attributes(write_csv):
     path = write_csv("c.csv", HEADER, ("Acme", "007", "Dome\ntent", "red"), ("", "8", "Peg", ""))
-    assert read_catalog([path], InputSettings())[0].select([0, 1, 2]).to_pylist() == [
+    assert read_catalog([path]).products.select([0, 1, 2]).to_pylist() == [
         {"product_id": "007", "title": "Dome tent", "text": "Dome tent Acme red"},
         {"product_id": "8", "title": "Peg", "text": "Peg"},
     ]
-    assert read_catalog([path], InputSettings(), ["COLOR"])[0]["text"][0].as_py() == "Dome tent red"
+    assert read(path, text_columns=["COLOR"])[0]["007"]["text"] == "Dome tent red"
     with pytest.raises(UserError, match="no size column"):
-        read_catalog([path], InputSettings(), ["size"])
+        read(path, text_columns=["size"])
 
 
 def test_every_row_is_accounted_for(write_csv):
     rows = [("1", "first"), ("1", "second"), ("", "no id"), ("2", ""), ("", "")]
-    products, audit = read_catalog([write_csv("c.csv", HEADER[1:3], *rows)], InputSettings())
-    assert products["title"].to_pylist() == ["first"]
+    products, audit = read(write_csv("c.csv", HEADER[1:3], *rows))
+    assert [product["title"] for product in products.values()] == ["first"]
     assert (audit.rows, audit.used, len(audit.dropped)) == (5, 1, 4)
 
 
 def test_typed_columns_become_text(tmp_path):
     table = {"product_id": [12345678901234.0, None], "title": ["a", "b"], "tags": [["x", "y"], []]}
     pq.write_table(pa.table(table), tmp_path / "c.parquet")
-    products, _ = read_catalog([str(tmp_path / "c.parquet")], InputSettings())
+    products = read_catalog([str(tmp_path / "c.parquet")]).products
     assert products.select([0, 1, 2]).to_pylist() == [
         {"product_id": "12345678901234", "title": "a", "text": "a x y"}
     ]
@@ -43,12 +43,7 @@ def test_typed_columns_become_text(tmp_path):
 )
 def test_a_catalogue_that_would_lose_products_is_refused(write_csv, rows, message):
     with pytest.raises(UserError, match=message):
-        read_catalog([write_csv("c.csv", HEADER[1:3], *rows)], InputSettings())
-
-
-def read(path, *columns, **settings):
-    products, audit = read_catalog([str(path)], InputSettings(**settings), (), columns)
-    return {row.pop("product_id"): row for row in products.to_pylist()}, audit
+        read(write_csv("c.csv", HEADER[1:3], *rows))
 
 
 FEED = [
@@ -146,7 +141,7 @@ def test_shopify_text_is_on_a_products_first_row(write_csv, header):
     wanted = {"brand=acme", "tags=b", "size=m", "instock=true"}
     assert wanted <= set(products["tee"]["attributes"])
     assert "instock=false" in products["cap"]["attributes"]
-    assert audit.dropped == {"draft or archived": 2}
+    assert audit.dropped == {"a draft, or archived, unlisted or unpublished": 2}
 
 
 def test_a_judged_catalogue_never_takes_the_query_into_a_products_text(write_csv):
@@ -166,7 +161,7 @@ def test_costs_and_links_are_not_attributes(write_csv):
 
 def test_a_shops_own_column_names(write_csv):
     path = write_csv("c.csv", ("SKU", "Name", "style"), ("1", "Tee", "T"), ("2", "Tee", "T"))
-    products, _ = read(path, "product_id=sku", "title=name", "parent_id=style")
+    products, _ = read(path, catalog_columns=["product_id=sku", "title=name", "parent_id=style"])
     assert {key: (p["text"], p["variants"]) for key, p in products.items()} == {
         "T": ("Tee", ["1", "2"])
     }

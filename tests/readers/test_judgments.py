@@ -4,7 +4,7 @@ import pytest
 
 from amzn_match.config import DataSettings, InputSettings
 from amzn_match.errors import UserError
-from amzn_match.readers.judgments import read_judged
+from amzn_match.readers.judgments.graded import read_judged
 from amzn_match.schema import Label
 from amzn_match.stages.preprocess import preprocess
 from tests.beam.records import weights
@@ -19,7 +19,7 @@ FILES = {
 }
 CASES = [
     ("qrels.txt", "queries.tsv", [1, 0]),
-    ("quepid.csv", None, [3, 1]),
+    ("quepid.csv", None, [1.5, 0.5]),
     ("esci.csv", None, [1, 0.1]),
     ("label.csv", None, [1, 0.5]),
 ]
@@ -66,3 +66,28 @@ def test_errors_name_the_row_or_the_missing_file(path, write_csv):
     bad = write_csv("bad.csv", ("query", "docid", "rating"), ("a", "1", "2"), ("a", "2", "good"))
     with pytest.raises(UserError, match="bad.csv, row 3: 'good' is not a number"):
         read_judged(bad, None, InputSettings())
+
+
+@pytest.mark.parametrize(
+    ("ratings", "settings", "relevant"),
+    [
+        ([1, 2, 3, 4], {}, [3, 4]),
+        ([2, 3], {}, [2, 3]),
+        ([0, 1, 2], {}, [2]),
+        ([0, 1], {}, [1]),
+        ([1, 3, 4, 5], {}, [4, 5]),
+        ([1, 5, 6, 9], {}, [6, 9]),
+        ([1, 2, 3], {"relevant_rating": 3}, [3]),
+    ],
+)
+def test_training_and_evaluation_agree_on_quepids_ratings(
+    write_csv, tmp_path, ratings, settings, relevant
+):
+    log = write_csv("q.csv", ("query", "docid", "rating"), *(("tent", r, r) for r in ratings))
+    catalog = write_csv("c.csv", ("product_id", "title"), *((r, "Tent") for r in ratings))
+    inputs = InputSettings(**settings)
+    preprocess([log], catalog, tmp_path / "data", DataSettings(holdout=0), inputs=inputs)
+    assert sorted(int(p) for _, p in weights(tmp_path / "data", Label.PURCHASED)) == relevant
+    (grades,) = read_judged(log, None, inputs)[1].values()
+    assert [int(product) for product, grade in grades.items() if grade >= 1] == relevant
+    assert list(grades.values()) == sorted(set(grades.values()))

@@ -9,15 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from amzn_match.config import InputSettings
+from amzn_match.config import DataSettings, InputSettings
 from amzn_match.errors import UserError
-from amzn_match.readers import delimited, json_lines
 from amzn_match.readers.audit import MALFORMED_ROW, Audit
 from amzn_match.readers.batches import Columns
-from amzn_match.readers.events import UNKNOWN_EVENT, UNKNOWN_PRODUCT, ProductIds, clean_events
-from amzn_match.readers.files import Piece
-from amzn_match.readers.logs import LogReader
-from amzn_match.readers.tables import read_batches, split_file
+from amzn_match.readers.formats import delimited, json_lines
+from amzn_match.readers.formats.files import Piece
+from amzn_match.readers.formats.tables import read_batches, split_file
+from amzn_match.readers.logs.events import UNKNOWN_EVENT, UNKNOWN_PRODUCT, ProductIds, clean_events
+from amzn_match.readers.logs.reader import LogReader
 from amzn_match.schema import Event
 from amzn_match.storage import expand
 
@@ -46,11 +46,15 @@ def read(tmp_path):
         path = tmp_path / name
         if content is not None:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        reader, file = LogReader(InputSettings(**settings)), Piece(str(path))
+        reader, file = (
+            LogReader(InputSettings.pick(settings), DataSettings.pick(settings)),
+            Piece(str(path)),
+        )
         variants = pa.array([[]] * len(IDS), pa.list_(pa.string()))
         products = ProductIds(pa.table({"product_id": IDS, "variants": variants}))
-        batches = reader.read(file, reader.layout(file))
-        parts = [clean_events(b, products, reader.actions("plain"), "auto") for b in batches]
+        schema = reader.schema(file)
+        batches = reader.read(file, schema)
+        parts = [clean_events(b, products, reader.actions("plain"), schema) for b in batches]
         rows = [tuple(row[c] for c in columns) for table, _ in parts for row in table.to_pylist()]
         return rows, Audit.merged(audit for _, audit in parts)
 
@@ -136,7 +140,7 @@ def test_spellings_of_a_time(read, cell):
     content = f"query,product_id,event,timestamp\na,NA,click,{cell}\nb,NA,click,soon\n"
     rows, audit = read(content, columns=["time"])
     assert rows == [(noon,)]
-    assert audit.dropped == {"timestamp is not a time": 1}
+    assert audit.dropped == {"timestamp is not a time from 1990 to 2100": 1}
 
 
 @pytest.mark.parametrize(
@@ -216,7 +220,7 @@ def test_a_mangled_file_is_read_or_explained(tmp_path_factory, name, data):
         content[place] = data.draw(st.sampled_from(b'",\n\0\xff{]:'))
     (path := tmp_path_factory.mktemp("mangled") / name).write_bytes(content)
     try:
-        batches = list(LogReader().read(Piece(str(path)), LogReader().layout(Piece(str(path)))))
+        batches = list(LogReader().read(Piece(str(path)), LogReader().schema(Piece(str(path)))))
     except UserError as error:
         assert name in str(error)
     else:
@@ -226,3 +230,54 @@ def test_a_mangled_file_is_read_or_explained(tmp_path_factory, name, data):
 def test_a_json_key_that_first_appears_late_is_read(read):
     records = [ROWS[0]] * 1500 + [ROWS[0] | {"Count": 3}]
     assert read("\n".join(map(json.dumps, records)), "log.jsonl", ["count"])[0][-2:] == [(1,), (3,)]
+
+
+def timed(*cells):
+    return "query,product_id,event,timestamp\n" + "".join(f"a,NA,click,{c}\n" for c in cells)
+
+
+def days(rows):
+    return [f"{datetime.datetime.fromtimestamp(t / 1e6, datetime.UTC):%Y-%m-%d}" for (t,) in rows]
+
+
+def test_one_date_order_holds_for_the_whole_file(read, monkeypatch):
+    monkeypatch.setattr(delimited, "MAX_ROW_BYTES", 100)
+    cells = [*["01/02/2024"] * 20, *["13/02/2024"] * 25, *["04/03/2024"] * 20, "03/25/2024"]
+    rows, audit = read(timed(*cells), columns=["time"])
+    assert set(days(rows)) == {"2024-02-01", "2024-02-13", "2024-03-04"}
+    assert audit.dropped.total() == 1
+
+
+@pytest.mark.parametrize("usual", ["45376", "1711368000", "2024-03-25 12:00:00"])
+@pytest.mark.parametrize("odd", ["0", "9999-12-31", "1899-12-30", "1970-01-01", "9" * 19])
+def test_one_odd_time_leaves_the_others_alone(read, usual, odd):
+    rows, audit = read(timed(odd, usual, usual), columns=["time"])
+    assert (days(rows), audit.dropped.total()) == (["2024-03-25"] * 2, 1)
+
+
+def test_times_that_count_from_the_logs_own_start(read):
+    assert read(timed(0, 5), columns=["time"])[0] == [(0,), (5_000_000,)]
+    assert read(timed(0, 45376), columns=["time"], time_unit="milliseconds")[0][1] == (45_376_000,)
+
+
+def test_a_file_of_clicks_needs_the_flag_that_the_error_names(read):
+    content = "query,product_id,rank\ntent,NA,1\nTotal,,1\n"
+    with pytest.raises(UserError, match="--default_event=click"):
+        read(content)
+    rows, audit = read(content, default_event="click")
+    assert (rows, audit.dropped) == ([("tent", 2, Event.CLICK)], {"a row of totals": 1})
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        (json.dumps(ROWS[0]), "events-0001", "Rename it to end in .jsonl"),
+        (gzip.compress(CLEAN.encode()), "log.csv", "Rename it to end in .gz"),
+        ('{"took": 3, "hits": {"hits": []}}', "log.json", "one hit a line"),
+        ("query,docid,Ann,Bo\ntent,NA,1,2\n", "log.csv", "Quepid's book export"),
+        (CLEAN + 'tent,NA,"cli', "log.csv", "row 6: a quote"),
+    ],
+)
+def test_files_that_are_not_what_they_seem_are_named(read, content, name, message):
+    with pytest.raises(UserError, match=f"{name}.*{message}"):
+        read(content, name)

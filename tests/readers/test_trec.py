@@ -1,7 +1,7 @@
 import pytest
 
 from amzn_match.errors import UserError
-from amzn_match.readers.trec import read_qrels, read_queries, read_run, write_run
+from amzn_match.readers.judgments.trec import read_qrels, read_queries, read_run, write_run
 
 
 def test_queries_may_have_a_header_and_blank_lines(tmp_path):

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from amzn_match import Index, UserError
+from amzn_match.artifacts.index_versions import live_version
+from amzn_match.config import PublishSettings
 from amzn_match.retrieval import vector_index
 from amzn_match.stages.evaluate import evaluate
 from amzn_match.stages.index import build_index, update_index
@@ -63,7 +65,9 @@ def test_an_update_equals_a_full_build(demo, index_dir, rows, write_csv, tmp_pat
 def test_deleting_alone_and_deleting_everything(index_dir, rows, write_csv):
     with pytest.raises(UserError, match="every product"):
         update_index(index_dir, deletions=write_csv("all.csv", *rows))
-    update_index(index_dir, deletions=write_csv("most.csv", *rows[:-1]))
+    update_index(
+        index_dir, deletions=write_csv("most.csv", *rows[:-1]), publish=PublishSettings(force=True)
+    )
     assert [hit.product_id for hit in Index.load(index_dir).search(rows[-1][1])] == [rows[-1][0]]
 
 
@@ -121,13 +125,65 @@ def test_another_models_vectors_are_refused(demo_index, index_dir):
     assert demo_index.search_vector(vector, demo_index.model_fingerprint) == expected
     with pytest.raises(UserError, match="of model 0123"):
         demo_index.search_vector(vector, "0123")
-    np.save(index_dir / "vectors.npy", np.load(index_dir / "vectors.npy")[:, ::-1])
+    path = live_version(index_dir) / "vectors.npy"
+    np.save(path, np.load(path)[:, ::-1])
     with pytest.raises(UserError, match="vectors.npy was altered"):
         Index.load(index_dir)
 
 
 def test_an_index_holds_no_pickle(index_dir):
-    for path in index_dir.glob("*.np[yz]"):
+    for path in index_dir.rglob("*.np[yz]"):
         loaded = np.load(path, allow_pickle=False)
         assert path.suffix == ".npy" or all(loaded[name].dtype != object for name in loaded)
-    assert not any(p.read_bytes()[:1] == b"\x80" for p in index_dir.iterdir() if p.is_file())
+    assert not any(
+        p.read_bytes()[:1] == b"\x80" for p in live_version(index_dir).iterdir() if p.is_file()
+    )
+
+
+def test_a_filter_that_is_not_understood_is_refused(demo, write_csv, tmp_path):
+    rows = [
+        ("id", "title", "brand", "price", "weight", "in_stock"),
+        ("1", "Sofa", "Acme", 50, "<1 t", 1),
+    ]
+    build_index(demo[0] / "export", write_csv("c.csv", *rows), tmp_path / "index")
+    index = Index.load(tmp_path / "index")
+    assert len(index.search("sofa", filter="weight=<1 t")) == 1
+    filters = """brand!=Acme price<=50 price>50 price=<50 price=10..50 brand==Acme -brand=Acme
+        brand=Acme,price<50 brand=Acme|Birch in_stock=maybe"""
+    for wanted in filters.split():
+        with pytest.raises(UserError, match="not understood|true or false"):
+            index.search("sofa", filter=wanted)
+
+
+def test_a_barcode_finds_its_product_also_after_it_changes(demo, write_csv, tmp_path):
+    header, folder = ("id", "title", "ean"), tmp_path / "index"
+    rows = [("a", "Oak Sofa", "4006381333931"), ("b", "Lamp", "")]
+    build_index(demo[0] / "export", write_csv("c.csv", header, *rows), folder)
+    assert Index.load(folder).search("4006381333931")[0].product_id == "a"
+    update_index(folder, write_csv("d.csv", header, ("b", "Lamp", "0012345678905")))
+    assert Index.load(folder).search("0012345678905")[0].product_id == "b"
+
+
+def test_an_update_removes_what_is_hidden_or_named_in_both_files(demo, write_csv, tmp_path):
+    header, folder = ("Handle", "Title", "Variant SKU", "Status"), tmp_path / "index"
+    rows = [(name, f"{name} sofa", name.upper(), "active") for name in ("ash", "elm", "oak", "yew")]
+    build_index(demo[0] / "export", write_csv("c.csv", header, *rows), folder)
+
+    def after(changes, deletions):
+        update_index(
+            folder, write_csv("a.csv", header, *changes), write_csv("b.csv", ["id"], *deletions)
+        )
+        return Index.load(folder).products["product_id"].to_pylist()
+
+    assert after([], []) == ["ash", "elm", "oak", "yew"]
+    assert after([(*rows[0][:3], "archived")], []) == ["elm", "oak", "yew"]
+    assert after([rows[1]], [["elm"]]) == ["oak", "yew"]
+    assert after([], [["oak"]]) == ["yew"]
+
+
+def test_indexing_says_which_updates_it_undoes(demo, index_dir, rows, write_csv, caplog):
+    changes = [[row[0], "Zither", *row[2:]] for row in rows[1:3]]
+    update_index(index_dir, write_csv("a.csv", rows[0], *changes))
+    update_index(index_dir, deletions=write_csv("b.csv", ["id"], [rows[3][0]]))
+    build_index(demo[0] / "export", write_csv("c.csv", rows[0], changes[0], *rows[2:]), index_dir)
+    assert f"undoes the update of 2 products, such as '{rows[2][0]}'" in caplog.text

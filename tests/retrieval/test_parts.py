@@ -52,6 +52,13 @@ def test_the_ranker_recovers_weights_but_never_a_negative_one():
     np.testing.assert_allclose(list(fitted.weights.values()), [2, 4, 0.5, 1, 3, 0], atol=0.4)
 
 
+def test_a_log_that_contradicts_the_text_cannot_switch_it_off():
+    weights = Ranker.fit(*simulated_choices([-3, -3, -3, 0, 0, 5], 4000)).weights
+    assert (weights["semantic"], weights["lexical"], weights["popularity"]) == pytest.approx(
+        (1.5, 1, 1)
+    )
+
+
 def test_little_data_leaves_the_ranker_near_its_defaults():
     assert Ranker.fit([], []) == Ranker()
     fitted = Ranker.fit(*simulated_choices([8, 0, 4, 1, 2, 0], 3))

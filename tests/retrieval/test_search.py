@@ -1,9 +1,10 @@
 import shutil
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
-from amzn_match.config import DataSettings, SearchSettings, TrainSettings
+from amzn_match.config import DataSettings, PublishSettings, SearchSettings, TrainSettings
 from amzn_match.retrieval.index import Index
 from amzn_match.schema import Tower
 from amzn_match.shop.stock import SYNONYMS
@@ -106,6 +107,26 @@ def test_past_choices_lead_and_their_queries_stay_unreadable(small_shop, write_c
         assert path.is_dir() or b"marguerite" not in path.read_bytes()
 
     changed = write_csv("new.csv", ("product_id", "title"), ("new", "Oak Sofa"), ("00100", "Lamp"))
-    build_index(tmp_path / "export", changed, tmp_path / "index")
+    build_index(
+        tmp_path / "export", changed, tmp_path / "index", publish=PublishSettings(force=True)
+    )
     assert titles(Index.load(tmp_path / "index"), "sofa") == ["Oak Sofa"]
     assert titles(Index.load(tmp_path / "index"), secret)[0] == "Lamp"
+
+
+@pytest.mark.parametrize("has_visitors", [True, False])
+def test_one_visitors_words_are_never_spelt_out(small_shop, write_csv, tmp_path, has_visitors):
+    forms = ["{}", "order {}", "sofa for {}", "{} lamp", "call {}", "{} please"]
+    rows = [(form.format("wyndergast 5550177"), "00100", "a") for form in forms]
+    rows += [(f"{color} chesterfield", "00007", color) for color in ("red", "blue", "grey", "oak")]
+    header = ("query", "product_id", "visitor_id" if has_visitors else "other", "event")
+    index = fit(
+        tmp_path, [write_csv("log.csv", header, *((*r, "click") for r in rows))], small_shop[1]
+    )
+    files = [p for name in ("model", "export", "index") for p in (tmp_path / name).rglob("*")]
+    stored = b"".join(path.read_bytes() for path in files if path.is_file())
+    assert [w for w in (b"wyndergast", b"5550177", b"trigram\twyn") if w in stored] == []
+    assert (b"chesterfield" in stored) == has_visitors
+    words = pa.array(["chesterfield", "5550177", "chesterfields"])
+    assert index.encoder.knows(words).tolist() == [True, False, False]
+    assert index.search("chesterfield")[0].product_id == "00007"

@@ -11,6 +11,7 @@ import openai
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from amzn_match.artifacts.index_versions import live_version
 from amzn_match.stages.index import update_index
 
 TOKEN = "a secret of some length"
@@ -53,6 +54,9 @@ def test_the_openai_client_gets_the_models_vectors(server, demo_index, form):
         (f"/search?q={'a' * 1001}", 422, "at most 1000 characters"),
         ("/search?q=a&filter=weight=3", 400, "no attribute 'weight'"),
         ("/search?q=a&filter=brand", 400, "name=value"),
+        ("/search?q=a&filter=department!=Home", 400, "no ranges or negations"),
+        ("/search?q=a&limit=3", 422, "limit: There is no such parameter"),
+        ({"input": "a", "dimension": 3}, 422, "dimension: There is no such parameter"),
         ({"input": ["a"] * 2049}, 422, "at most 2048 items"),
         ({"input": ["a" * 4097]}, 422, "at most 4096 characters"),
         ({"input": "a", "dimensions": 3}, 400, "has 512 dimensions"),
@@ -139,10 +143,11 @@ def test_a_token_and_a_switch_under_load(demo, serving, write_csv, tmp_path):
         )
         try:
             second = publish("Second", after=first)
-            whole = (folder / "vectors.npy").read_bytes()
-            (folder / "vectors.npy").write_bytes(whole[:-1] + b"?")
+            vectors = live_version(folder) / "vectors.npy"
+            whole = vectors.read_bytes()
+            vectors.write_bytes(whole[:-1] + b"?")
             assert wait_for(client, lambda health: health["status"] == "stale")["index"] == second
-            (folder / "vectors.npy").write_bytes(whole)
+            vectors.write_bytes(whole)
             third = publish("Third", after=second)
             time.sleep(0.3)
         finally:

@@ -79,6 +79,15 @@ def test_training_stops_early_only_once_validation_stalls():
 
 def test_a_longer_run_never_resumes_from_one_that_saw_the_validation_period():
     longer, finished = Progress.start(200, True), Progress(100, 15, 100, 100, calibrated=True)
-    assert longer.resumed(finished) is None
-    resumed = longer.resumed(Progress(100, 15, 100, 85, calibrated=True))
+    assert longer.resumed(finished, may_stop_early=False) is None
+    resumed = longer.resumed(Progress(100, 15, 100, 85, calibrated=True), may_stop_early=False)
     assert (resumed.step, resumed.calibrated, resumed.last_step) == (85, False, 200)
+
+
+def test_steps_are_obeyed_after_an_early_stop():
+    fresh = Progress.start(1000, validates=True)
+    before, finished = (Progress(1000, 150, 650, step, calibrated=True) for step in (500, 650))
+    assert fresh.resumed(finished, may_stop_early=True) == finished
+    assert fresh.resumed(finished, may_stop_early=False) is None
+    resumed = fresh.resumed(before, may_stop_early=False)
+    assert (resumed.step, resumed.calibrated, resumed.last_step) == (500, False, 1000)

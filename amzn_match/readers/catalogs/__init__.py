@@ -1,0 +1,1 @@
+"""Catalogues of any layout to one row for each product."""

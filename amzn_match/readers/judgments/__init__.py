@@ -1,0 +1,1 @@
+"""Relevance judgments, query lists and runs."""

@@ -1,0 +1,1 @@
+"""Logs of any layout to checked events."""

@@ -1,0 +1,19 @@
+"""Reads a catalogue for the tests."""
+
+from amzn_match.config import DataSettings, InputSettings
+from amzn_match.readers.catalogs.reader import read_catalog
+
+
+def catalog_of(*paths, **settings):
+    groups = (group.pick(settings) for group in (InputSettings, DataSettings))
+    return read_catalog(list(map(str, paths)), *groups)
+
+
+def read(*paths, **settings):
+    """The products by id, and the audit."""
+    catalog = catalog_of(*paths, **settings)
+    return {row.pop("product_id"): row for row in catalog.products.to_pylist()}, catalog.audit
+
+
+def texts(*paths, **settings):
+    return {key: product["text"] for key, product in read(*paths, **settings)[0].items()}
