@@ -112,8 +112,10 @@ class Arguments:
 
     def check_against(self, manifest: Manifest, folder: object) -> None:
         """Refuses a flag that asks for something other than what an earlier stage did."""
+        # A folder from before a setting existed was made as its default would make it.
+        settings = config.as_dict(config.DataSettings()) | manifest.settings
         for name, value in self.given().items():
-            recorded = manifest.settings.get(name, value)
+            recorded = settings.get(name, value)
             chosen = manifest.facts.get("plan", {}).get(name, recorded)
             if value not in (recorded, chosen):
                 raise UserError(

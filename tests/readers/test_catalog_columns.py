@@ -39,7 +39,7 @@ KINDS = {
     "image": {"image_url": "https://shop.example/a.jpg?v=1", "photo": "red-tent.PNG"},
     "stock": {"Stock status": "instock"},
     "flag": {"featured": "TRUE"},
-    "date": {"created": "2024-01-05 10:00"},
+    "date": {"created": "2024-01-05 10:00", "added": "2024/01/05", "seen": "5 Jan 2024"},
 }
 
 
@@ -47,6 +47,10 @@ KINDS = {
 def test_kinds(kind):
     found = {name: infer_kind(name, pa.array([cell, ""])) for name, cell in KINDS[kind].items()}
     assert found == dict.fromkeys(KINDS[kind], kind)
+
+
+def test_odd_values_do_not_hide_that_a_column_is_money():
+    assert infer_kind("x", pa.array(["EUR", "12.5", "3.25", "n/a", "-", "17", "4.75"])) == "private"
 
 
 ROW = {

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from amzn_match.readers.batches import spelling_key
-from amzn_match.readers.cells import VALUE_SEPARATOR, is_blank, matching
+from amzn_match.readers.cells import NO_ID_PATTERN, VALUE_SEPARATOR, is_blank, matching
 
 
 class Kind(enum.StrEnum):
@@ -35,7 +35,8 @@ OPTION = "option:"
 """Starts the name of a column made from a shop's options, such as `option:Size`."""
 
 _SAMPLED_VALUES = 1000
-_MIN_SHARE = 0.8
+# A spreadsheet drops the zero of 12.50, so only some of a money column's values show their cents.
+_MIN_SHARE_WITH_CENTS = 0.3
 _MAX_CATEGORY_CHARACTERS = 100
 
 # Patterns for names. They are matched against whole words, in lower case and without accents.
@@ -74,11 +75,15 @@ _AMOUNT = r"-?\d[\d.,' ]*"
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CAD|AUD|CHF|JPY|INR|BRL|SEK|NOK|DKK|PLN|kr\.?|zł"
 _MONEY = rf"(?:{_CURRENCY})\s?{_AMOUNT}|{_AMOUNT}\s?(?:{_CURRENCY})"
 _WITH_CENTS = r"\d[\d.,]*[.,]\d\d"
+_DATE = (
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}"
+    r"|(?:\w{3}, )?\d\d?[ -]\pL{3,9}[ -]\d{4}|\pL{3,9} \d\d?, \d{4})(?:[T ,].*)?"
+)
 _KIND_OF_VALUES = {
     r"(?is)\S+\.(?:jpe?g|png|gif|webp|avif|svg)(?:[?,\s].*)?": Kind.IMAGE,
     r"(?i)(?:(?:https?://|www\.|/)\S+[,\s]*)+": Kind.LINK,
     r"(?i)true|false|yes|no": Kind.FLAG,
-    r"\d{4}-\d\d-\d\d(?:[T ].*)?|\d\d?[./]\d\d?[./]\d{4}(?: .*)?|\w{3}, \d\d? \w{3} .*": Kind.DATE,
+    _DATE: Kind.DATE,
     r"\d{12,14}": Kind.BARCODE,
     r"(?i)[\da-f]{24,}|[\da-f]{8}(?:-[\da-f]+){4}|gid://\S+": Kind.ID,
     rf"{_AMOUNT}(?:[eE][+-]?\d+)?%?": Kind.NUMBER,
@@ -101,7 +106,10 @@ def infer_kind(name: str, cells: pa.Array) -> Kind | None:
     by_values = next((kind for each, kind in _KIND_OF_VALUES.items() if _most(values, each)), None)
     if by_values == Kind.IMAGE or by_name:
         return Kind.IMAGE if by_values == Kind.IMAGE else by_name
-    if _most(values, _MONEY) or (_most(values, _WITH_CENTS) and not _has(words, _MEASURE)):
+    has_cents = matching(values, _WITH_CENTS).mean() >= _MIN_SHARE_WITH_CENTS
+    if _most(values, _MONEY) or (
+        has_cents and by_values == Kind.NUMBER and not _has(words, _MEASURE)
+    ):
         return Kind.PRIVATE
     is_long = pc.mean(pc.utf8_length(values)).as_py() > _MAX_CATEGORY_CHARACTERS
     is_list = spelling_key(name) in ("tags", "category", "categories")
@@ -113,7 +121,8 @@ def _sample(cells: pa.Array) -> pa.Array:
     filled = cells.filter(~is_blank(cells))
     some = filled[:: max(len(filled) // _SAMPLED_VALUES, 1)]
     values = pc.split_pattern(some, VALUE_SEPARATOR).flatten()
-    return values.filter(~is_blank(values))
+    meaningful = values.filter(~matching(values, NO_ID_PATTERN))
+    return meaningful if len(meaningful) else values.filter(~is_blank(values))
 
 
 def _words(name: str) -> str:
@@ -128,4 +137,4 @@ def _has(words: str, pattern: str) -> bool:
 
 
 def _most(values: pa.Array, pattern: str) -> bool:
-    return bool(matching(values, pattern).mean() >= _MIN_SHARE)
+    return bool(matching(values, pattern).mean() > 0.5)

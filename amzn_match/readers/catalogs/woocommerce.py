@@ -29,7 +29,7 @@ _SPELLINGS = {
     "sale_price": ["Sale price"],
 }
 # Private, draft and pending. `catalog` shows a product in the shop's lists, but not in its search.
-_UNPUBLISHED, _NOT_IN_SEARCH = "(?i)0|-1|2|false", "(?i)hidden|catalog"
+_UNPUBLISHED, _NOT_IN_SEARCH = r"(?i)(0|-1|2)(\.0)?|false", "(?i)hidden|catalog"
 
 
 def _adapt(rows: Rows) -> None:
@@ -58,7 +58,9 @@ def _adapt(rows: Rows) -> None:
     rows.hidden = is_hidden | ((is_hidden | matching(visibility, _NOT_IN_SEARCH))[parent])
     rows.hidden &= parent >= 0
     effect = "the product is searched"
-    rows.note_unknown("Published", published, is_hidden | matching(published, "(?i)1|true"), effect)
+    rows.note_unknown(
+        "Published", published, is_hidden | matching(published, r"(?i)1(\.0)?|true"), effect
+    )
     is_known = matching(visibility, f"{_NOT_IN_SEARCH}|visible|search")
     rows.note_unknown("Visibility in catalog", visibility, is_known, effect)
 
@@ -71,7 +73,7 @@ def _add_attributes(rows: Rows) -> None:
             rows.pop(named.get(f"attribute{number}{part}", ""))
             for part in ("name", "values", "visible", "global", "default")
         )
-        rows.add_options(names, blanked(_as_values(values), matching(visible, "0")))
+        rows.add_options(names, blanked(_as_values(values), matching(visible, r"0(\.0)?")))
 
 
 def _as_values(cells: pa.Array) -> pa.Array:
