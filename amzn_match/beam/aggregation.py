@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from amzn_match.beam.outliers import BURST, HUGE_COUNT, burst_rows, cap_counts
-from amzn_match.beam.same_query import query_keys
+from amzn_match.beam.same_query import SameQuery
 from amzn_match.beam.split import Split
 from amzn_match.beam.visitor_sets import ANONYMOUS, union_by
 from amzn_match.readers.audit import Audit
@@ -17,13 +17,15 @@ EVENT_KEYS = ("query", "product", "event", "period")
 _MIN_ROWS_TO_COMPACT = 1 << 21
 
 
-def count_events(events: pa.Table, split: Split) -> tuple[pa.Table, np.ndarray, Audit]:
+def count_events(
+    events: pa.Table, split: Split, same_query: SameQuery
+) -> tuple[pa.Table, np.ndarray, Audit]:
     """The counts, the key of each one's query, and an account of the outliers.
 
     `visitors` is the set of those who typed the query, outside the hold-out.
     """
     encoded = events["query"].combine_chunks()
-    query, keys = encoded.indices.to_numpy(), query_keys(encoded.dictionary)
+    query, keys = encoded.indices.to_numpy(), same_query.keys(encoded.dictionary)
     product, event, time = (events[name].to_numpy() for name in ("product", "event", "time"))
     period, visitors = split.periods(time, keys[query]), events["visitors"].to_numpy()
     # One number as the key, which sorts several times as fast as Arrow groups by four.
@@ -73,11 +75,15 @@ def sum_by(keys: Sequence[str], tables: Iterable[pa.Table]) -> pa.Table:
 
 def _sum(keys: Sequence[str], tables: list[pa.Table]) -> pa.Table:
     table = pa.concat_tables(tables)
-    ways = {name: "sum" for name in table.column_names if name not in keys} | {"visitors": "list"}
+    # In a log that names no visitor, all sets are the same.
+    are_alike = pc.min(table["visitors"]) == pc.max(table["visitors"])
+    ways = {name: "sum" for name in table.column_names if name not in keys}
+    ways["visitors"] = "max" if are_alike else "list"
     sums = table.group_by(list(keys), use_threads=False).aggregate(list(ways.items()))
     sums = sums.rename_columns({f"{name}_{way}": name for name, way in ways.items()})
-    sets = sums["visitors"].combine_chunks()
-    unions = union_by(pc.list_parent_indices(sets).to_numpy(), sets.flatten().to_numpy(), len(sets))
-    return (
-        sums.drop_columns("visitors").append_column("visitors", [unions]).select(table.column_names)
-    )
+    if not are_alike:
+        sets = sums["visitors"].combine_chunks()
+        owners = pc.list_parent_indices(sets).to_numpy()
+        unions = union_by(owners, sets.flatten().to_numpy(), len(sets))
+        sums = sums.drop_columns("visitors").append_column("visitors", [unions])
+    return sums.select(table.column_names)

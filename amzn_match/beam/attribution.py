@@ -18,7 +18,7 @@ from amzn_match.beam.attribution_rules import (
 )
 from amzn_match.beam.log_audit import has_numeric_hits
 from amzn_match.beam.runner import Runner
-from amzn_match.beam.same_query import with_one_spelling
+from amzn_match.beam.same_query import SameQuery
 from amzn_match.beam.scratch import Scratch, Share
 from amzn_match.beam.survey import EventFile, Survey, in_groups
 from amzn_match.beam.visitor_sets import visitor_bits
@@ -54,6 +54,7 @@ class _Attribution:
     paths: tuple[str, ...]
     window_days: float
     checks_hits: bool
+    same_query: SameQuery = dataclasses.field(default_factory=SameQuery)
 
     def route(self, number: int, files: list[EventFile]) -> Keyed:
         """Events without a query id skip the next step, which passes their shares on."""
@@ -87,7 +88,7 @@ class _Attribution:
             yield partition, dataclasses.replace(Survey.merged([]), audit=audit)
             return
         events = pa.concat_tables(self.scratch.gather(shares), promote_options="permissive")
-        credited, orphans = by_visitor(with_one_spelling(events), self.window_days)
+        credited, orphans = by_visitor(self.same_query.with_one_spelling(events), self.window_days)
         on_products = pc.sum(pc.less_equal(events["event"], Event.PURCHASE.value)).as_py()
         audit.drop(REPEAT, on_products - len(credited) - len(orphans))
         for is_matched, reason in ORPHAN_REASONS.items():

@@ -1,6 +1,7 @@
 """Keeps a bot without a visitor id, or one absurd count, from outweighing real shoppers."""
 
 import numpy as np
+import pyarrow.compute as pc
 
 from amzn_match.readers.logs.times import DAY, HOUR, MINUTE, NO_TIME
 
@@ -42,7 +43,8 @@ def burst_rows(groups: np.ndarray, times: np.ndarray, is_anonymous: np.ndarray) 
     is_crowded = np.bincount(cells) > _MIN_BURST_ROWS
     if not is_crowded.any():
         return rows[:0]
-    is_suspect = np.isin(groups[rows], np.unique(groups[rows[is_crowded[cells]]]))
+    suspects = pc.unique(groups[rows[is_crowded[cells]]])
+    is_suspect = pc.is_in(groups[rows], suspects).to_numpy(zero_copy_only=False)
     rows, windows = rows[is_suspect], windows[is_suspect]
 
     order = np.lexsort((times[rows], windows, groups[rows]))

@@ -15,7 +15,7 @@ from amzn_match.beam.aggregation import EVENT_KEYS, count_events, sum_by
 from amzn_match.beam.agreement import top_choices
 from amzn_match.beam.holdout import choose_queries
 from amzn_match.beam.runner import Runner
-from amzn_match.beam.same_query import with_one_spelling
+from amzn_match.beam.same_query import SameQuery
 from amzn_match.beam.sampling import pair_up, sample_classes
 from amzn_match.beam.scratch import Scratch, Share
 from amzn_match.beam.split import Split
@@ -69,13 +69,12 @@ class _Pairs:
     split: Split
     data: DataSettings
     seed: int
+    same_query: SameQuery = dataclasses.field(default_factory=SameQuery)
 
     def count(self, number: int, files: list[EventFile]) -> Iterator[tuple[int, _Counted]]:
         """Counts before the shuffle, so that a query with half of all events stays small."""
-        tables = self.scratch.gather(file.share for file in files)
-        counts, keys, outliers = count_events(
-            pa.concat_tables(map(_with_visitors, tables)), self.split
-        )
+        tables = map(_with_visitors, self.scratch.gather(file.share for file in files))
+        counts, keys, outliers = count_events(pa.concat_tables(tables), self.split, self.same_query)
         shares = self.scratch.scatter(f"counts-{number:06}", keys % self.data.partitions, counts)
         yield from shares
         yield shares[0][0], outliers
@@ -93,7 +92,7 @@ class _Pairs:
         if self.data.positive_event != "auto":
             positive = Event[self.data.positive_event.upper()]
         counts = sum_by(EVENT_KEYS, self.scratch.gather(shares))
-        counts = with_one_spelling(counts, counts["rows"].to_numpy())
+        counts = self.same_query.with_one_spelling(counts, counts["rows"].to_numpy())
         held_out = pair_up(counts.filter(_IS_HELD_OUT), positive)
         pairs = pair_up(counts.filter(~_IS_HELD_OUT), positive)
 

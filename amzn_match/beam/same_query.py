@@ -9,28 +9,36 @@ import pyarrow.compute as pc
 
 from amzn_match.features.text import normalize_all
 from amzn_match.hashing import hash_texts
+from amzn_match.readers.cells import is_blank
 
-# Most queries are like this, and normalising would leave them as they are.
-_NORMAL = r"^(?:[a-z]+|[0-9]+)(?: (?:[a-z]+|[0-9]+))*$"
-
-
-def query_keys(queries: pa.Array) -> np.ndarray:
-    """A hash of each query's words."""
-    queries = queries.cast(pa.large_string())
-    is_other = pc.invert(pc.match_substring_regex(queries, _NORMAL))
-    words = pc.replace_with_mask(queries, is_other, normalize_all(queries.filter(is_other)))
-    return hash_texts(words.to_pylist())
+_MAX_REMEMBERED = 1 << 20
 
 
-def with_one_spelling(table: pa.Table, weights: np.ndarray | None = None) -> pa.Table:
-    """Respells the `query` column, so that each query has only its commonest spelling."""
-    encoded = table["query"].combine_chunks().dictionary_encode()
-    spellings, spelling_of_row = encoded.dictionary, encoded.indices.to_numpy()
-    keys = query_keys(spellings)
-    # The blank query of an event that awaits attribution is not the query `???`.
-    keys = np.where(pc.binary_length(spellings).to_numpy() > 0, keys, 0)
-    uses = np.bincount(spelling_of_row, weights, len(spellings))
-    order = np.lexsort((pc.rank(spellings).to_numpy(), -uses, keys))
-    commonest = order[np.searchsorted(keys[order], keys)]
-    respelt = spellings.take(commonest[spelling_of_row])
-    return table.set_column(table.column_names.index("query"), "query", respelt)
+class SameQuery:
+    """Remembers its answers, since most of a task's queries are those of the task before."""
+
+    def __init__(self) -> None:
+        self._keys: dict[str, int] = {}
+
+    def keys(self, queries: pa.Array) -> np.ndarray:
+        """A hash of each query's words."""
+        known = self._keys = self._keys if len(self._keys) < _MAX_REMEMBERED else {}
+        texts = queries.to_pylist()
+        if new := [text for text in texts if text not in known]:
+            hashes = hash_texts(normalize_all(pa.array(new)).to_pylist())
+            known.update(zip(new, hashes.tolist(), strict=True))
+        return np.fromiter(map(known.__getitem__, texts), np.uint64, len(texts))
+
+    def with_one_spelling(self, table: pa.Table, weights: np.ndarray | None = None) -> pa.Table:
+        """Respells the `query` column, so that each query has only its commonest spelling."""
+        encoded = table["query"].combine_chunks().dictionary_encode()
+        spellings, spelling_of_row = encoded.dictionary, encoded.indices.to_numpy()
+        # The blank query of an event that awaits attribution is not the query `???`.
+        keys = np.where(is_blank(spellings), np.uint64(0), self.keys(spellings))
+        if len(pc.unique(keys)) == len(keys):
+            return table
+        uses = np.bincount(spelling_of_row, weights, len(spellings))
+        order = np.lexsort((pc.rank(spellings).to_numpy(), -uses, keys))
+        commonest = order[np.searchsorted(keys[order], keys)]
+        respelt = spellings.take(commonest[spelling_of_row])
+        return table.set_column(table.column_names.index("query"), "query", respelt)

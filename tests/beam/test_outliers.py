@@ -3,16 +3,12 @@
 import collections
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from amzn_match.beam.outliers import BURST, burst_rows
-from amzn_match.beam.same_query import query_keys
 from amzn_match.config import DataSettings
-from amzn_match.features.text import normalize_all
-from amzn_match.hashing import hash_texts
 from amzn_match.readers.judgments.trec import read_queries
 from amzn_match.readers.logs.times import HOUR
 from amzn_match.schema import Label
@@ -97,9 +93,3 @@ def test_spellings_of_a_query_are_held_out_together(fit_data):
     trained = {record["query"] for record in read_records(folder)}
     assert sorted([*held_out, *trained]) == sorted(f"f{n} 2011" for n in range(200))
     assert set(weights(folder, Label.PURCHASED).values()) == {4}
-
-
-@given(st.lists(st.text("ab 1.é", max_size=6), min_size=1))
-def test_a_querys_key_is_that_of_its_history(texts):
-    queries = pa.array(texts)
-    assert query_keys(queries).tolist() == hash_texts(normalize_all(queries).to_pylist()).tolist()
