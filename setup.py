@@ -1,6 +1,43 @@
+import os
 import runpy
 
 from setuptools import find_packages, setup
+
+# All that `Index`, `search --query`, `serve` and `rollback` need.
+SERVING = [
+    "absl-py>=2.1",
+    "cityhash>=0.4.8",
+    "faiss-cpu>=1.16,<2",
+    "fastapi>=0.170",
+    "fastapi-offline>=1.7",
+    "filelock>=3.25",
+    "numba>=0.63",
+    "numpy>=2",
+    "orjson>=3.10",
+    "prometheus-client>=0.20",
+    "pystemmer>=3,<4",
+    "rapidfuzz>=3",
+    "regex>=2024.11",
+    "starlette>=1.11",
+    "uvicorn[standard]>=0.30",
+    "xxhash>=3.5",
+]
+REST = [
+    "apache-beam>=2.79,<3",
+    "duckdb>=2,<3",
+    "google-crc32c>=1.7",
+    "jinja2>=3.1",
+    "keras>=3.12,<4",
+    "lxml>=6",
+    "pyarrow>=22",
+    "python-dateutil>=2.8",
+    "scipy>=1.15",
+    "tensorboard>=2.22",
+    "tensorflow>=2.22,<2.23",
+    "tensorflow-serving-api>=2.21",
+    "tensorflow-text>=2.22,<2.23",
+    "tqdm>=4.66",
+]
 
 setup(
     name="amzn_match",
@@ -13,35 +50,9 @@ setup(
         "amzn_match.evaluation": ["templates/*.html"],
         "amzn_match.server": ["static/*"],
     },
-    install_requires=[
-        "absl-py>=2.1",
-        "apache-beam>=2.79,<3",
-        "duckdb>=2,<3",
-        "faiss-cpu>=1.16,<2",
-        "fastapi>=0.170",
-        "fastapi-offline>=1.7",
-        "filelock>=3.25",
-        "google-crc32c>=1.7",
-        "jinja2>=3.1",
-        "keras>=3.12,<4",
-        "lxml>=6",
-        "numpy>=2",
-        "orjson>=3.10",
-        "prometheus-client>=0.20",
-        "pyarrow>=22",
-        "pystemmer>=3,<4",
-        "python-dateutil>=2.8",
-        "rapidfuzz>=3",
-        "scipy>=1.15",
-        "starlette>=1.11",
-        "tensorboard>=2.22",
-        "tensorflow>=2.22,<2.23",
-        "tensorflow-serving-api>=2.21",
-        "tensorflow-text>=2.22,<2.23",
-        "tqdm>=4.66",
-        "uvicorn[standard]>=0.30",
-        "xxhash>=3.5",
-    ],
+    install_requires=SERVING
+    if os.environ.get("AMZN_MATCH_INSTALL") == "serving"
+    else SERVING + REST,
     extras_require={
         "dask": ["apache-beam[dask]"],
         "dev": [
@@ -64,6 +75,7 @@ setup(
             "datasets",
             "model2vec[distill]",
             "sentence-transformers",
+            "tantivy",
             "torch",
         ],
     },

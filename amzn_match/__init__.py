@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 from amzn_match.config import SearchSettings
 from amzn_match.errors import UserError
-from amzn_match.runtime import configure_tensorflow
 
 if TYPE_CHECKING:
     from amzn_match.retrieval.index import Index
@@ -13,10 +12,9 @@ __all__ = ["Index", "SearchSettings", "UserError"]
 
 
 def __getattr__(name: str) -> Any:
-    """Index is imported when first used, as it brings TensorFlow."""
+    """Index is imported when first used, so that `--help` stays quick."""
     if name != "Index":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    configure_tensorflow()
     from amzn_match.retrieval.index import Index
 
     return Index

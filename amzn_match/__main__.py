@@ -8,7 +8,7 @@ from amzn_match.schema import RELEASE
 
 NAMES = (
     *("fit", "demo", "search", "serve", "evaluate", "update", "rollback", "vectors"),
-    *("preprocess", "train", "export", "index"),
+    *("preprocess", "train", "export", "index", "migrate"),
 )
 
 

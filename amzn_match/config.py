@@ -133,7 +133,9 @@ class DataSettings(Settings):
         below=1,
     )
     validation: float = setting(
-        0.1, "Share of the rest on which stopping, fusion and the cut-off are fitted.", below=1
+        0.1,
+        "Share of the rest on which stopping, fusion and the cut-off are fitted.",
+        below=1,
     )
     positive_event: str = setting(
         "auto",
@@ -323,6 +325,12 @@ class ServeSettings(Settings):
         "127.0.0.1", "The address to listen on. Any other needs a token in AMZN_MATCH_TOKEN."
     )
     port: int = setting(8000, "The port to listen on. 0 takes a free one.", below=1 << 16)
+    workers: int = setting(
+        1,
+        "Processes that answer requests, and share the index. Up to one a core.",
+        least=1,
+        below=257,
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -18,7 +18,7 @@ def run(arguments: Arguments) -> None:
     from amzn_match.stages.evaluate import remove_report
     from amzn_match.stages.export import exporting
     from amzn_match.stages.index import build_index, live_facts
-    from amzn_match.training.placement import reserve_devices
+    from amzn_match.training.distribute.placement import reserve_devices
 
     reserve_devices(arguments.settings(RunSettings))
     inputs, publish = arguments.settings(InputSettings), arguments.settings(PublishSettings)

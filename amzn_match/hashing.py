@@ -1,20 +1,18 @@
-"""Hashes of text that are the same on every machine."""
+"""Hashes of text that are the same on every machine. They are part of the stored formats."""
 
 import hashlib
 from collections.abc import Iterable
 
 import numpy as np
-import pyarrow as pa
-import xxhash
+
+
+def hash_text(text: str) -> int:
+    return int.from_bytes(_digest(text), "little")
 
 
 def hash_texts(texts: Iterable[str]) -> np.ndarray:
-    """Part of the stored formats, so it never changes."""
-    digests = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts)
-    return np.frombuffer(b"".join(digests), "<u8")
+    return np.frombuffer(b"".join(map(_digest, texts)), np.uint64)
 
 
-def hash_quickly(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """Five times as fast, for keys that live only as long as a job."""
-    values = texts.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, values), np.uint64, len(values))
+def _digest(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest()

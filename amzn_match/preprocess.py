@@ -1,29 +1,11 @@
 """The `preprocess` command."""
 
-import contextlib
-import gc
-import sys
-from collections.abc import Iterator
-
-from amzn_match.cli.command import Command
+from amzn_match.cli.command import Command, fewer_pauses
 from amzn_match.cli.flags import Arguments
 from amzn_match.config import DataSettings, InputSettings, SeedSettings, TokenSettings
 
 
-@contextlib.contextmanager
-def _fewer_pauses() -> Iterator[None]:
-    """The job's threads need Python's lock only between Arrow's calls, and make few cycles."""
-    interval, thresholds = sys.getswitchinterval(), gc.get_threshold()
-    sys.setswitchinterval(0.0005)
-    gc.set_threshold(100_000)
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(interval)
-        gc.set_threshold(*thresholds)
-
-
-@_fewer_pauses()
+@fewer_pauses()
 def run(arguments: Arguments) -> None:
     """Turn logs and a catalogue into TFRecords, held-out queries and a vocabulary."""
     from amzn_match.stages.preprocess import preprocess

@@ -40,6 +40,11 @@ class Tower(enum.IntEnum):
     PRODUCT = 1
 
 
+def spelling_key(name: str) -> str:
+    """A column's name without case, punctuation, or the `g:` of Google's feeds."""
+    return re.sub(r"^\s*g:|[\W_]", "", name.casefold())
+
+
 def trec_id(name: str) -> str:
     """TREC fields are split at white space, so white space within an id is percent-encoded."""
     return re.sub(r"\s", lambda space: urllib.parse.quote(space[0]), name)

@@ -21,7 +21,7 @@ def run(arguments: Arguments) -> None:
     from amzn_match.retrieval.index import Index
 
     if arguments["query"] is not None:
-        print(format_hits(Index.load(index_dir, mapped=True).search(arguments["query"], settings)))
+        print(format_hits(Index.load(index_dir).search(arguments["query"], settings)))
         return
     from amzn_match.readers.judgments.trec import read_queries, write_run
 
@@ -29,7 +29,7 @@ def run(arguments: Arguments) -> None:
     if Path(run_file).resolve() == Path(queries_file).resolve():
         raise UserError(f"--run_file would overwrite {queries_file}. Choose another name.")
     settings = dataclasses.replace(settings, cutoff=bool(settings.cutoff))
-    results = Index.load(index_dir, mapped=True).search_all(list(queries.values()), settings)
+    results = Index.load(index_dir).search_all(list(queries.values()), settings)
     write_run(Path(run_file), zip(queries, results, strict=True), settings.mode)
     print(f"Wrote the results of {len(queries):,} queries to {run_file}.")
 

@@ -1,7 +1,7 @@
 """The `serve` command."""
 
-import contextlib
-import threading
+import os
+import tempfile
 from pathlib import Path
 
 from amzn_match.artifacts import read_manifest
@@ -10,29 +10,33 @@ from amzn_match.cli.flags import Arguments
 from amzn_match.config import ServeSettings
 from amzn_match.server.listening import bind, read_token
 
+_BACKLOG = 2048
+
 
 def run(arguments: Arguments) -> None:
     """Serve search, embeddings and a page over HTTP, and follow changes of the index."""
     index_dir, settings = Path(arguments.path("index_dir")), arguments.settings(ServeSettings)
     arguments.check_against(read_manifest(index_dir, "index"), index_dir)
-    token, listener = read_token(settings.host), bind(settings.host, settings.port)
-    import uvicorn
+    token, listeners = (
+        read_token(settings.host),
+        bind(settings.host, settings.port, settings.workers),
+    )
+    with tempfile.TemporaryDirectory(prefix="amzn_match-") as private_dir:
+        # Read as the client is imported. Through these files, any worker gives all workers' counts.
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = private_dir
+        from amzn_match.cli.workers import exit_on_signals, run_workers
+        from amzn_match.server.app import create_app
+        from amzn_match.server.live_index import LiveIndex
 
-    from amzn_match.server.app import create_app
-    from amzn_match.server.live_index import LiveIndex
-
-    live = LiveIndex(index_dir.absolute())
-    host = f"[{settings.host}]" if ":" in settings.host else settings.host
-    app = create_app(live, token, own_names=[host, "127.0.0.1", "localhost"])
-    # No access log: it would hold shoppers' queries.
-    server = uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="error"))
-    listener.listen(server.config.backlog)
-    address = f"http://{host}:{listener.getsockname()[1]}"
-    print(f"Serving {len(live.current.products):,} products at {address}", flush=True)
-    threading.Thread(target=live.watch, daemon=True).start()
-    with contextlib.suppress(KeyboardInterrupt):
-        server.run([listener])
-    live.stop()
+        exit_on_signals()
+        live = LiveIndex(index_dir.absolute(), Path(private_dir))
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        app = create_app(live, token, [host, "127.0.0.1", "localhost"], Path(private_dir))
+        for listener in listeners:
+            listener.listen(_BACKLOG)
+        address = f"http://{host}:{listeners[0].getsockname()[1]}"
+        print(f"Serving {len(live.current.products):,} products at {address}", flush=True)
+        run_workers(app, live, listeners)
 
 
 COMMAND = Command("serve", run, required=("index_dir",), settings=(ServeSettings,))

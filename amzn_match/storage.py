@@ -3,22 +3,29 @@
 import contextlib
 import glob
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import BinaryIO
-
-from apache_beam.io.filesystem import CompressionTypes
-from apache_beam.io.filesystems import FileSystems
+from typing import Any, BinaryIO
 
 from amzn_match.artifacts import content_digest
 from amzn_match.errors import UserError
 
+_UNCOMPRESSED = "uncompressed"
+
+
+def _file_systems() -> Any:
+    """Beam takes a second to import, which only a URL is worth."""
+    from apache_beam.io.filesystems import FileSystems
+
+    return FileSystems
+
 
 def is_url(path: str) -> bool:
-    return FileSystems.get_scheme(path) is not None
+    return bool(re.match(r"[a-zA-Z][-a-zA-Z0-9+.]*://", path))
 
 
 def expand(patterns: Iterable[str | os.PathLike[str]]) -> list[str]:
@@ -34,7 +41,7 @@ def expand(patterns: Iterable[str | os.PathLike[str]]) -> list[str]:
 def match(pattern: str) -> list[str]:
     if is_url(pattern):
         check_scheme(pattern)
-        return sorted(file.path for file in FileSystems.match([pattern])[0].metadata_list)
+        return sorted(file.path for file in _file_systems().match([pattern])[0].metadata_list)
     # Unlike a shell, Beam would take hidden files, and miss logs/a.csv under logs/**/*.csv.
     matches = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
     return sorted(filter(os.path.isfile, matches))
@@ -42,12 +49,12 @@ def match(pattern: str) -> list[str]:
 
 def list_folder(folder: str, pattern: str) -> list[str]:
     paths = match(f"{glob.escape(folder)}/{pattern}")
-    return [FileSystems.split(path)[1] for path in paths]
+    return [path.rpartition("/")[2] for path in paths]
 
 
 def check_scheme(url: str) -> None:
     try:
-        FileSystems.get_filesystem(url)
+        _file_systems().get_filesystem(url)
     except ValueError:
         raise UserError(
             f"Beam has no file system for {url}. Install its extra, such as apache-beam[gcp]."
@@ -60,7 +67,9 @@ def absolute(path: str) -> str:
 
 
 def open_file(path: str) -> BinaryIO:
-    return FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
+    if is_url(path):
+        return _file_systems().open(path, compression_type=_UNCOMPRESSED)
+    return open(path, "rb")
 
 
 def size(path: str) -> int:
@@ -76,7 +85,7 @@ def digests(paths: Iterable[str]) -> list[str]:
 def digest(path: str) -> str:
     """Changes with the content. An object store knows its own, which saves the download."""
     if is_url(path):
-        return FileSystems.checksum(path)
+        return _file_systems().checksum(path)
     with open_file(path) as file:
         return content_digest(file)
 
@@ -85,9 +94,9 @@ def digest(path: str) -> str:
 def creating(path: str) -> Iterator[BinaryIO]:
     """The file appears whole, also while a runner's second try of the task writes it too."""
     partial = f"{path}.{uuid.uuid4().hex}.partial"
-    with FileSystems.create(partial, compression_type=CompressionTypes.UNCOMPRESSED) as file:
+    with _file_systems().create(partial, compression_type=_UNCOMPRESSED) as file:
         yield file
-    FileSystems.rename([partial], [path])
+    _file_systems().rename([partial], [path])
 
 
 def move_here(path: str, target: Path) -> None:
@@ -102,4 +111,4 @@ def delete_folder(folder: str) -> None:
     if not is_url(folder):
         shutil.rmtree(folder, ignore_errors=True)
     elif files := match(f"{folder}/**"):
-        FileSystems.delete(files)
+        _file_systems().delete(files)

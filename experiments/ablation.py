@@ -12,8 +12,8 @@ from absl import app
 from amzn_match.evaluation import metrics
 from amzn_match.evaluation.comparison import Comparison, compare
 from amzn_match.readers.judgments.trec import read_qrels, read_queries
-from amzn_match.retrieval import readings
 from amzn_match.retrieval.index import Index
+from amzn_match.retrieval.query import parsing
 from amzn_match.stages.evaluate import held_out_files
 from experiments import markdown, options
 from experiments.processes import PAPER_FLAGS, run_module
@@ -57,8 +57,8 @@ def ranker_rows(folder: Path) -> Iterator[tuple[str, Comparison]]:
         partial = dataclasses.replace(
             index.calibration, ranker=dataclasses.replace(ranker, weights=weights)
         )
-        with mock.patch.object(readings, "respell", lambda queries, *_: queries):
-            comparison = score(dataclasses.replace(index, calibration=partial), folder)
+        with mock.patch.object(parsing, "respell", lambda words, _: words):
+            comparison = score(Index(index.stores, partial), folder)
         yield name, comparison
     yield "+ respelling (the default hybrid)", score(Index.load(folder / "index"), folder)
 

@@ -8,12 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from amzn_match.evaluation import metrics
-from amzn_match.features.text import normalize_all
 from amzn_match.readers.judgments.trec import read_qrels, read_queries
-from amzn_match.retrieval.encoder import Encoder
-from amzn_match.retrieval.lexical import LexicalIndex, analyze
-from amzn_match.retrieval.neighbors import top_rows
+from amzn_match.retrieval.build.word_stores import build_lexical
+from amzn_match.retrieval.stores.selection import top_rows
 from amzn_match.schema import Tower, trec_id
+from amzn_match.text.columns import normalize_column
+from amzn_match.text.normalizer import Normalizer
+from amzn_match.text.rules import RULES
+from amzn_match.training.distribute.trainer import Trainer
 
 RANKING = tuple(f"Ranking {name}" for name in metrics.RANKING)
 
@@ -33,7 +35,7 @@ class Task:
         queries, qrels = read_queries(str(queries_file)), read_qrels(str(qrels_file))
         return cls(
             list(queries),
-            normalize_all(pa.array(queries.values())),
+            normalize_column(pa.array(queries.values())),
             [qrels[name] for name in queries],
             np.array(list(map(trec_id, catalog["product_id"].to_pylist()))),
             catalog["words"].combine_chunks(),
@@ -53,12 +55,17 @@ class Task:
 
     def bm25(self) -> Iterable[np.ndarray]:
         """A product with no word of the query is not returned at all."""
-        index = LexicalIndex.build(analyze(self.products), "english")
-        for words in analyze(self.queries).by_text():
-            scores = index.scores(index.terms(words)).of(np.arange(len(self.products)))
+        normalizer = Normalizer(RULES)
+        products, queries = (
+            normalizer.with_pairs(normalizer.split(texts.to_pylist()))
+            for texts in (self.products, self.queries)
+        )
+        index, _ = build_lexical(products, "english")
+        for words in queries.by_text():
+            scores = index.scores(index.terms(words, "english"), np.arange(len(self.products)))
             yield np.where(scores > 0, scores, -np.inf)
 
-    def cosines(self, encoder: Encoder) -> Iterable[np.ndarray]:
+    def cosines(self, encoder: Trainer) -> Iterable[np.ndarray]:
         products = encoder.embed(self.products, Tower.PRODUCT)
         queries = encoder.embed(self.queries, Tower.QUERY)
         for start in range(0, len(queries), 256):

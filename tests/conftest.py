@@ -8,13 +8,15 @@ import csv  # noqa: E402
 import subprocess  # noqa: E402
 import sys  # noqa: E402
 from pathlib import Path  # noqa: E402
+from unittest import mock  # noqa: E402
 
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402
+import tensorflow as tf  # noqa: E402
 
 from amzn_match.config import RunSettings  # noqa: E402
 from amzn_match.shop.simulation import write_shop  # noqa: E402
-from amzn_match.training.placement import make_strategy  # noqa: E402
+from amzn_match.training.distribute.placement import make_strategy  # noqa: E402
 
 ROOT = Path(__file__).parent.parent
 
@@ -22,8 +24,11 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None
 )
 hypothesis.settings.load_profile("seeded")
-# Devices can be added only before TensorFlow's first op.
-make_strategy(RunSettings("model_parallel", embedding_shards=3))
+# Devices can be added only before TensorFlow's first op. Each strategy is made once, and as in
+# TensorFlow's own tests, groups of different sizes need different keys.
+for shards in (3, 2):
+    with mock.patch.object(tf.distribute.MirroredStrategy, "_collective_key_base", 10 * shards):
+        make_strategy(RunSettings("model_parallel", embedding_shards=shards))
 
 
 def command_line(name, *flags, **named):

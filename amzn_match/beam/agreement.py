@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from amzn_match.features.text import normalize_all
 from amzn_match.hashing import hash_texts
 from amzn_match.readers.cells import first_rows
+from amzn_match.text.columns import normalize_column
 
 _MIN_QUERIES, _MAX_QUERIES = 30, 2000
 _MAX_SHARE_OF_PRODUCTS = 0.5
@@ -30,14 +30,14 @@ def measure_agreement(
     """
     pairs = top_choices(pa.concat_tables(choices))
     queries, products = (
-        [set(text.split()) for text in normalize_all(texts).to_pylist()]
+        [set(text.split()) for text in normalize_column(texts).to_pylist()]
         for texts in (pairs["query"], product_texts.take(pairs["product"]))
     )
     having = collections.Counter(word for words in products for word in words)
     scores = []
     for query, product in zip(queries, products, strict=True):
-        chances = {word: having[word] / len(products) for word in sorted(query)}
-        telling = {word: p for word, p in chances.items() if 0 < p <= _MAX_SHARE_OF_PRODUCTS}
+        probabilities = {word: having[word] / len(products) for word in sorted(query)}
+        telling = {word: p for word, p in probabilities.items() if 0 < p <= _MAX_SHARE_OF_PRODUCTS}
         if telling:
             scores.append(
                 np.mean([((word in product) - p) / (1 - p) for word, p in telling.items()])

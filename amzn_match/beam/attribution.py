@@ -19,7 +19,7 @@ from amzn_match.beam.attribution_rules import (
 from amzn_match.beam.log_audit import has_numeric_hits
 from amzn_match.beam.runner import Runner
 from amzn_match.beam.same_query import SameQuery
-from amzn_match.beam.scratch import Scratch, Share
+from amzn_match.beam.scratch import Scratch, ShuffleBlock
 from amzn_match.beam.survey import EventFile, Survey, in_groups
 from amzn_match.beam.visitor_sets import visitor_bits
 from amzn_match.readers.audit import Audit
@@ -57,7 +57,7 @@ class _Attribution:
     same_query: SameQuery = dataclasses.field(default_factory=SameQuery)
 
     def route(self, number: int, files: list[EventFile]) -> Keyed:
-        """Events without a query id skip the next step, which passes their shares on."""
+        """Events without a query id skip the next step, which passes their blocks on."""
         events = pa.concat_tables(map(self._with_places, files))
         has_id = events["search"].to_numpy() != NO_ID
         with_id = events.filter(has_id)
@@ -68,10 +68,10 @@ class _Attribution:
         others = others.append_column("is_matched", pa.repeat(True, len(others)))
         yield from self._to_visitors(f"by_visitor-{number:06}", others)
 
-    def join_query_ids(self, partition: int, shares: Iterable[Share]) -> Keyed:
-        shares = list(shares)
-        own = [share for share in shares if share.name.startswith("by_id")]
-        yield from ((partition, share) for share in set(shares) - set(own))
+    def join_query_ids(self, partition: int, blocks: Iterable[ShuffleBlock]) -> Keyed:
+        blocks = list(blocks)
+        own = [block for block in blocks if block.name.startswith("by_id")]
+        yield from ((partition, block) for block in set(blocks) - set(own))
         if own:
             events = pa.concat_tables(self.scratch.gather(own))
             joined, audit = by_query_id(events), Audit()
@@ -81,13 +81,13 @@ class _Attribution:
             yield partition, audit
             yield from self._to_visitors(f"joined-{partition:06}", joined)
 
-    def follow_visitors(self, partition: int, values: Iterable[Share | Audit]) -> Keyed:
+    def follow_visitors(self, partition: int, values: Iterable[ShuffleBlock | Audit]) -> Keyed:
         values = list(values)
         audit = Audit.merged(value for value in values if isinstance(value, Audit))
-        if not (shares := [value for value in values if isinstance(value, Share)]):
+        if not (blocks := [value for value in values if isinstance(value, ShuffleBlock)]):
             yield partition, dataclasses.replace(Survey.merged([]), audit=audit)
             return
-        events = pa.concat_tables(self.scratch.gather(shares), promote_options="permissive")
+        events = pa.concat_tables(self.scratch.gather(blocks), promote_options="permissive")
         credited, orphans = by_visitor(self.same_query.with_one_spelling(events), self.window_days)
         on_products = pc.sum(pc.less_equal(events["event"], Event.PURCHASE.value)).as_py()
         audit.drop(REPEAT, on_products - len(credited) - len(orphans))
@@ -106,7 +106,7 @@ class _Attribution:
 
     def _with_places(self, file: EventFile) -> pa.Table:
         """A place is a log's number and a row of it, for the audit."""
-        events = self.scratch.read(file.share)
+        events = self.scratch.read(file.block)
         first = (self.paths.index(file.path) << _ROW_BITS) + file.rows_before
         events = events.append_column("place", pc.add(events["row"], first)).drop_columns("row")
         return events.set_column(0, "query", events["query"].cast(pa.large_string()))

@@ -17,17 +17,17 @@ from amzn_match.beam.holdout import choose_queries
 from amzn_match.beam.runner import Runner
 from amzn_match.beam.same_query import SameQuery
 from amzn_match.beam.sampling import pair_up, sample_classes
-from amzn_match.beam.scratch import Scratch, Share
+from amzn_match.beam.scratch import Scratch, ShuffleBlock
 from amzn_match.beam.split import Split
 from amzn_match.beam.survey import EventFile, in_groups
 from amzn_match.beam.visitor_sets import ANONYMOUS
 from amzn_match.config import DataSettings
-from amzn_match.features.records import HISTORY_SCHEMA, encode_products, write_records
+from amzn_match.model.records import HISTORY_SCHEMA, encode_products, write_records
 from amzn_match.readers.audit import Audit
 from amzn_match.schema import HISTORY_FILES, RECORD_FILES, Event, Label, Period
 
 HEAVIEST_PAIRS = 10
-_Counted = Share | Event | Audit
+_Counted = ShuffleBlock | Event | Audit
 _EVENTS_PER_TASK = 1 << 22
 _IS_HELD_OUT = pc.field("period") == Period.HOLDOUT.value
 
@@ -38,10 +38,10 @@ class Written(NamedTuple):
     positive: Event
     tally: collections.Counter[str]
     files: list[str]
-    held_out: Share
-    queries: Share
+    held_out: ShuffleBlock
+    queries: ShuffleBlock
     """Those that the vocabulary is counted over, with the set of each one's visitors."""
-    top_choices: Share
+    top_choices: ShuffleBlock
     """A sample of queries, each with the product that it most often led to."""
     heaviest: list[dict[str, Any]]
     outliers: Audit
@@ -65,7 +65,7 @@ def write_pairs(
 @dataclasses.dataclass(frozen=True)
 class _Pairs:
     scratch: Scratch
-    products: Share
+    products: ShuffleBlock
     split: Split
     data: DataSettings
     seed: int
@@ -73,11 +73,11 @@ class _Pairs:
 
     def count(self, number: int, files: list[EventFile]) -> Iterator[tuple[int, _Counted]]:
         """Counts before the shuffle, so that a query with half of all events stays small."""
-        tables = map(_with_visitors, self.scratch.gather(file.share for file in files))
+        tables = map(_with_visitors, self.scratch.gather(file.block for file in files))
         counts, keys, outliers = count_events(pa.concat_tables(tables), self.split, self.same_query)
-        shares = self.scratch.scatter(f"counts-{number:06}", keys % self.data.partitions, counts)
-        yield from shares
-        yield shares[0][0], outliers
+        blocks = self.scratch.scatter(f"counts-{number:06}", keys % self.data.partitions, counts)
+        yield from blocks
+        yield blocks[0][0], outliers
         strongest = Event(pc.max(counts.filter(~_IS_HELD_OUT)["event"]).as_py() or 0)
         yield from ((partition, strongest) for partition in range(self.data.partitions))
 
@@ -85,13 +85,13 @@ class _Pairs:
         self, partition: int, values: Iterable[_Counted]
     ) -> Iterator[tuple[int, Written]]:
         values = list(values)
-        if not (shares := [value for value in values if isinstance(value, Share)]):
+        if not (blocks := [value for value in values if isinstance(value, ShuffleBlock)]):
             return
         # An impression is never a positive, even in a log that has nothing else.
         positive = max(Event.CLICK, *(value for value in values if isinstance(value, Event)))
         if self.data.positive_event != "auto":
             positive = Event[self.data.positive_event.upper()]
-        counts = sum_by(EVENT_KEYS, self.scratch.gather(shares))
+        counts = sum_by(EVENT_KEYS, self.scratch.gather(blocks))
         counts = self.same_query.with_one_spelling(counts, counts["rows"].to_numpy())
         held_out = pair_up(counts.filter(_IS_HELD_OUT), positive)
         pairs = pair_up(counts.filter(~_IS_HELD_OUT), positive)

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from amzn_match.features.text import normalize_all
 from amzn_match.hashing import hash_texts
 from amzn_match.readers.cells import is_blank
+from amzn_match.text.columns import normalize_column
 
 _MAX_REMEMBERED = 1 << 20
 
@@ -25,7 +25,7 @@ class SameQuery:
         known = self._keys = self._keys if len(self._keys) < _MAX_REMEMBERED else {}
         texts = queries.to_pylist()
         if new := [text for text in texts if text not in known]:
-            hashes = hash_texts(normalize_all(pa.array(new)).to_pylist())
+            hashes = hash_texts(normalize_column(pa.array(new)).to_pylist())
             known.update(zip(new, hashes.tolist(), strict=True))
         return np.fromiter(map(known.__getitem__, texts), np.uint64, len(texts))
 

@@ -13,7 +13,7 @@ from amzn_match import storage
 _OPTIONS = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 
-class Share(NamedTuple):
+class ShuffleBlock(NamedTuple):
     """One key's rows in a file that `scatter` wrote."""
 
     name: str
@@ -43,26 +43,28 @@ class Scratch:
         with storage.open_file(self.path(name)) as file:
             return pickle.load(file)
 
-    def write(self, name: str, table: pa.Table) -> Share:
+    def write(self, name: str, table: pa.Table) -> ShuffleBlock:
         self._write(name, table.schema, [table])
-        return Share(name, 0)
+        return ShuffleBlock(name, 0)
 
-    def scatter(self, name: str, keys: np.ndarray, table: pa.Table) -> list[tuple[int, Share]]:
-        """Writes the rows by key, which is below 65,536, and returns each key's share."""
+    def scatter(
+        self, name: str, keys: np.ndarray, table: pa.Table
+    ) -> list[tuple[int, ShuffleBlock]]:
+        """Writes the rows by key, which is below 65,536, and returns each key's block."""
         keys = keys.astype(np.uint16)  # For NumPy's radix sort.
         order, sizes = np.argsort(keys, kind="stable"), np.bincount(keys)
         present, table = np.flatnonzero(sizes), table.combine_chunks()
         parts = np.split(order, np.cumsum(sizes[present]))[:-1]
         self._write(name, table.schema, map(table.take, parts))
-        return [(key, Share(name, batch)) for batch, key in enumerate(present.tolist())]
+        return [(key, ShuffleBlock(name, batch)) for batch, key in enumerate(present.tolist())]
 
-    def read(self, share: Share) -> pa.Table:
-        with storage.open_file(self.path(share.name)) as file:
+    def read(self, block: ShuffleBlock) -> pa.Table:
+        with storage.open_file(self.path(block.name)) as file:
             options = pa.ipc.IpcReadOptions(use_threads=False)
-            return pa.table(pa.ipc.open_file(file, options=options).get_batch(share.batch))
+            return pa.table(pa.ipc.open_file(file, options=options).get_batch(block.batch))
 
-    def gather(self, shares: Iterable[Share]) -> Iterator[pa.Table]:
-        return map(self.read, sorted(shares))
+    def gather(self, blocks: Iterable[ShuffleBlock]) -> Iterator[pa.Table]:
+        return map(self.read, sorted(blocks))
 
     def _write(self, name: str, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
         with (

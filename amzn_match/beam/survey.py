@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from amzn_match.beam.scratch import Scratch, Share
+from amzn_match.beam.scratch import Scratch, ShuffleBlock
 from amzn_match.beam.split import TimeHistogram
 from amzn_match.readers.audit import Audit
 
 
 class EventFile(NamedTuple):
-    share: Share
+    block: ShuffleBlock
     size: int
     needs_attribution: bool
     path: str = ""
@@ -34,8 +34,8 @@ class Survey:
         needs_attribution, histogram = "search" in events.column_names, TimeHistogram.merged([])
         if not needs_attribution:
             histogram = TimeHistogram.of(events["time"].to_numpy())
-        shares = [scratch.write(name, events)] if len(events) else []
-        files = [EventFile(share, len(events), needs_attribution, path) for share in shares]
+        blocks = [scratch.write(name, events)] if len(events) else []
+        files = [EventFile(block, len(events), needs_attribution, path) for block in blocks]
         return cls(audit, histogram, files)
 
     @classmethod

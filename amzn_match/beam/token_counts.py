@@ -11,14 +11,16 @@ import tensorflow as tf
 
 from amzn_match.beam.aggregation import sum_by
 from amzn_match.beam.runner import Runner
-from amzn_match.beam.scratch import Scratch, Share
+from amzn_match.beam.scratch import Scratch, ShuffleBlock
 from amzn_match.beam.visitor_sets import ANONYMOUS, known_visitors, union_by
 from amzn_match.config import TokenSettings
-from amzn_match.features.text import as_tensor, normalize, split_words
-from amzn_match.features.tokens import Kind, disguise, make_tokens, unpack_trigram
-from amzn_match.features.vocabulary import Vocabulary, size_limits
+from amzn_match.model.text import as_tensor, split_words
+from amzn_match.model.tokens import disguise, make_tokens
 from amzn_match.readers.cells import matching
 from amzn_match.schema import Tower
+from amzn_match.text.columns import normalize_column
+from amzn_match.text.rules import RULES
+from amzn_match.text.vocabulary import Kind, Vocabulary, size_limits, unpack_trigram
 
 _TEXTS_PER_CHUNK = 1 << 15
 _SHARDS_PER_KIND = 4
@@ -28,9 +30,9 @@ _MIN_VISITORS, _MIN_ANONYMOUS_QUERIES = 3, 2
 
 
 def build_vocabulary(
-    runner: Runner, products: pa.Table, queries: Sequence[Share], settings: TokenSettings
+    runner: Runner, products: pa.Table, queries: Sequence[ShuffleBlock], settings: TokenSettings
 ) -> Vocabulary:
-    tasks = [(Tower.QUERY, share) for share in queries]
+    tasks = [(Tower.QUERY, block) for block in queries]
     for at in range(0, len(products), _TEXTS_PER_CHUNK):
         texts = products.select(["text"])[at : at + _TEXTS_PER_CHUNK]
         tasks.append((Tower.PRODUCT, runner.scratch.write(f"texts-{at}", texts)))
@@ -44,11 +46,13 @@ class _TokenCounts:
     scratch: Scratch
     settings: TokenSettings
 
-    def count_tokens(self, number: int, task: tuple[Tower, Share]) -> Iterator[tuple[int, Any]]:
+    def count_tokens(
+        self, number: int, task: tuple[Tower, ShuffleBlock]
+    ) -> Iterator[tuple[int, Any]]:
         tower, texts = task[0], self.scratch.read(task[1])
         for at in range(0, len(texts), _TEXTS_PER_CHUNK):
             chunk = texts[at : at + _TEXTS_PER_CHUNK]
-            words = split_words(normalize(as_tensor(chunk["text"])))
+            words = split_words(as_tensor(normalize_column(chunk["text"])))
             visitors = chunk["visitors"].to_numpy() if tower == Tower.QUERY else None
             yield _LENGTHS_KEY, (tower, np.bincount(words.row_lengths()))
             tables = list(_count(words, visitors, self.settings))
@@ -91,7 +95,7 @@ def _count(
     words: tf.RaggedTensor, visitors: np.ndarray | None, settings: TokenSettings
 ) -> Iterator[tuple[Kind, pa.Table]]:
     """Counts the tokens of queries, which come with their sets of visitors, or of products."""
-    tokens = make_tokens(words, settings)
+    tokens = make_tokens(words, settings, RULES)
     for kind, ragged in tokens.within_words.items():
         if visitors is not None:
             of_words = tf.gather(ragged, tokens.words).merge_dims(1, 2)

@@ -1,6 +1,7 @@
 """Runs a command: quick help, calm logging, and errors without tracebacks."""
 
 import atexit
+import contextlib
 import dataclasses
 import errno
 import gc
@@ -9,7 +10,7 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
 from amzn_match.cli.flags import Arguments, describe_flags
@@ -53,6 +54,8 @@ class Command:
             sys.exit(f"Error: {error}")
         except BrokenPipeError:
             os._exit(1)
+        except ModuleNotFoundError as error:
+            sys.exit(f"Error: This needs {error.name}, which the full install has: pip install .")
         except KeyboardInterrupt:
             print("\nStopped. The same command carries on from here.", file=sys.stderr)
             sys.exit(_INTERRUPTED)
@@ -91,3 +94,16 @@ def configure_process() -> None:
     ours = logging.getLogger("amzn_match")
     ours.handlers, ours.propagate = [logging.StreamHandler(sys.stdout)], False
     ours.setLevel(logging.INFO)
+
+
+@contextlib.contextmanager
+def fewer_pauses() -> Iterator[None]:
+    """The job's threads need Python's lock only between Arrow's calls, and make few cycles."""
+    interval, thresholds = sys.getswitchinterval(), gc.get_threshold()
+    sys.setswitchinterval(0.0005)
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
+        gc.set_threshold(*thresholds)

@@ -10,7 +10,7 @@ from amzn_match.engines.product_vectors import ProductVectors
 
 
 def write(source: ProductVectors, settings: VectorSettings, folder: Path) -> None:
-    schema = source.products.schema.append(
+    schema = source.products.drop_columns("text").schema.append(
         pa.field("embedding", pa.list_(pa.float32(), source.width))
     )
     schema = schema.with_metadata({"model": source.model, "cutoff": str(source.cutoff)})

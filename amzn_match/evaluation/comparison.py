@@ -79,7 +79,7 @@ def compare(
     live_run: Mapping[str, Sequence[str]] | None = None,
 ) -> Comparison:
     """Every one of `queries` must be judged. One without results counts as zero."""
-    ids = np.array(list(map(trec_id, index.products["product_id"].to_pylist())), object)
+    ids = np.array(list(map(trec_id, index.products.ids.to_list())), object)
     row_of = {product: row for row, product in enumerate(ids)}
     systems, rng = Systems(index), np.random.default_rng(0)
     random_count = max(_RANDOM_PER_QUERY, _MIN_RANDOM // len(queries))
@@ -116,7 +116,7 @@ def compare(
         slices={name: np.array(members) for name, members in slices.items()},
         shown=shown,
         cosines={label: np.concatenate(parts) for label, parts in cosines.items()},
-        titles=dict(zip(ids, index.products["title"].to_pylist(), strict=True)),
+        titles=dict(zip(ids, index.products.titles.to_list(), strict=True)),
         unknown_products=sum(
             grade >= 1 and product not in row_of
             for name in queries

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
 from amzn_match.errors import UserError
 from amzn_match.evaluation import metrics
@@ -111,28 +110,28 @@ def check_results(
 
 def _made_up(new: Index, live: Index | None) -> Judged:
     """A few words of a title, which should find its product. The titles are the live ones."""
-    products = (live or new).products
-    products = products.filter(pc.is_in(products["product_id"], new.products["product_id"]))
+    products, kept = (live or new).products, set(new.products.ids.to_list())
     rng, queries, grades = np.random.default_rng(0), [], []
-    for product in products.take(rng.permutation(len(products))[:_MADE_UP_QUERIES]).to_pylist():
-        if words := product["title"].split():
+    rows = rng.permutation(len(products))[:_MADE_UP_QUERIES]
+    for product, title in zip(products.ids.take(rows), products.titles.take(rows), strict=True):
+        if product in kept and (words := title.split()):
             start = rng.integers(max(len(words) - _MADE_UP_WORDS, 0) + 1)
             queries.append(" ".join(words[start : start + _MADE_UP_WORDS]))
-            grades.append({trec_id(product["product_id"]): 1.0})
+            grades.append({trec_id(product): 1.0})
     return Judged(queries, grades)
 
 
 def _scores(index: Index, judged: Judged, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """nDCG@10 as systems by queries, and whether each query is new to the index."""
-    systems, ids = Systems(index), index.products["product_id"]
+    systems, ids = Systems(index), index.products.ids
     scores, is_new = (
         np.zeros((len(names), len(judged.queries))),
         np.zeros(len(judged.queries), bool),
     )
     for number, match in enumerate(index.match(judged.queries)):
-        is_new[number] = not len(match.history["product"])
+        is_new[number] = not len(match.history.products)
         for row, name in enumerate(names):
-            found = list(map(trec_id, ids.take(systems.retrieve(name, match)[:10]).to_pylist()))
+            found = list(map(trec_id, ids.take(systems.retrieve(name, match)[:10])))
             scores[row, number] = metrics.matching_metrics(found, judged.grades[number])[_NDCG]
     return scores, is_new
 

@@ -10,7 +10,7 @@ from amzn_match.evaluation import metrics
 from amzn_match.evaluation.comparison import Comparison
 from amzn_match.evaluation.slices import SLICES
 from amzn_match.evaluation.systems import BM25, HYBRID
-from amzn_match.retrieval.calibration import CUTOFFS, precision_and_recall
+from amzn_match.retrieval.ranking.calibration import CUTOFFS, precision_and_recall
 
 _EXAMPLES = 6
 _BIN_EDGES = np.linspace(-0.4, 1, 36)

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
-from amzn_match.retrieval.match import Match
+from amzn_match.retrieval.ranking.match import Match
+from amzn_match.text.hash_table import MISSING
 
 _HEAD_EVENTS = 10
 
 
 def _past_events(match: Match) -> int:
-    return int(match.history["positive"].sum() + match.history["clicked"].sum())
+    return int(match.history.positives.sum() + match.history.clicks.sum())
 
 
 # Each slice's description, and its test.
@@ -19,10 +20,16 @@ SLICES: dict[str, tuple[str, Callable[[Match], bool]]] = {
     ),
     "tail": ("fewer, but some", lambda match: 0 < _past_events(match) < _HEAD_EVENTS),
     "unseen": ("none in training", lambda match: not _past_events(match)),
-    "unknown words": ("a word that no product has", lambda match: None in match.terms),
-    "digits": ("a size, model or part number", lambda match: any(map(str.isdigit, match.text))),
+    "unknown words": (
+        "a word that no product has",
+        lambda match: MISSING in match.query.literal.terms,
+    ),
+    "digits": (
+        "a size, model or part number",
+        lambda match: any(map(str.isdigit, match.query.text)),
+    ),
     "no BM25 result": (
         "no word that any product has",
-        lambda match: all(term is None for term in match.terms),
+        lambda match: all(term == MISSING for term in match.query.literal.terms),
     ),
 }

@@ -4,7 +4,7 @@ import numpy as np
 
 from amzn_match.evaluation.metrics import DEPTH
 from amzn_match.retrieval.index import Index
-from amzn_match.retrieval.match import Match
+from amzn_match.retrieval.ranking.match import Match
 
 BM25, BEHAVIOR, MODEL, HYBRID, LIVE = "BM25", "Behaviour", "Model", "Hybrid", "Live"
 _MODES = {BM25: "lexical", MODEL: "semantic", HYBRID: "hybrid"}
@@ -19,17 +19,22 @@ class Systems:
         """The top of the whole catalogue, before any cut-off."""
         if system in _MODES:
             return self.rank(system, match, match.candidates(_MODES[system]))[:DEPTH]
-        sources = [match.history["product"], match.candidates("lexical"), self._index.best_sellers]
+        sources = [
+            match.history.products,
+            match.candidates("lexical"),
+            self._index.products.best_sellers,
+        ]
         return self.rank(system, match, np.unique(np.concatenate(sources)))[:DEPTH]
 
     def rank(self, system: str, match: Match, products: np.ndarray) -> np.ndarray:
         if system in _MODES:
-            return products[self._index.order(products, match.scores(_MODES[system], products))]
+            return products[
+                self._index.products.order(products, match.scores(_MODES[system], products))
+            ]
         # Most chosen for this query, then BM25, then best sellers.
         keys = (
-            self._index.sales[products],
+            self._index.products.sales[products],
             match.scores("lexical", products),
-            match.past("clicked", products),
-            match.past("positive", products),
+            *reversed(match.past(products)),
         )
         return products[np.lexsort(keys)[::-1]]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from amzn_match.features.tokenizer import TokenRows
+from amzn_match.model.tokenizer import TokenRows
 
 
 class Sums(NamedTuple):

@@ -15,7 +15,7 @@ from amzn_match.model.pooling import Bags, average, average_for_training
 from amzn_match.schema import Tower
 
 # Means of Xavier rows have a variance near 1e-8, which Keras's 1e-3 would leave unnormalised.
-_VARIANCE_EPSILON = 1e-10
+VARIANCE_EPSILON = 1e-10
 
 
 class Part(NamedTuple):
@@ -112,6 +112,9 @@ class TwoTowerModel(keras.Model):
         apply = _apply_compiled if training else lambda layer, part: layer(part, training=False)
         return [apply(layer, part) for layer, part in zip(layers, pooled, strict=True)]
 
+    def inference_variables(self) -> list[tf.Variable]:
+        return [part.variable for part in (*self.table_parts(), *self.other_parts())]
+
     def table_parts(self) -> list[Part]:
         return [
             Part("table", table.value, shard.start, self.dimension)
@@ -139,7 +142,7 @@ def _apply_compiled(layer: keras.layers.Layer, inputs: tf.Tensor) -> tf.Tensor:
 
 
 def _batch_normalizer(shard: Shard) -> keras.layers.BatchNormalization:
-    layer = keras.layers.BatchNormalization(epsilon=_VARIANCE_EPSILON)
+    layer = keras.layers.BatchNormalization(epsilon=VARIANCE_EPSILON)
     with tf.device(shard.device):
         layer.build((None, shard.stop - shard.start))
     return layer

@@ -2,13 +2,13 @@
 
 import collections
 import dataclasses
-import re
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from amzn_match.errors import UserError
+from amzn_match.schema import spelling_key
 
 BATCH_ROWS = 1 << 18
 
@@ -104,8 +104,3 @@ class Columns:
         for name in (*self.required, *(self.optional or ("product_id", "parent_id"))):
             if counts[name] > 1:
                 raise UserError(f"{path} has two {name} columns. Remove or rename one.")
-
-
-def spelling_key(name: str) -> str:
-    """Google's feeds write their names with and without `g:`."""
-    return re.sub(r"^\s*g:|[\W_]", "", name.casefold())

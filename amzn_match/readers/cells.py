@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
@@ -70,6 +71,12 @@ def first_filled(*columns: Cells) -> pa.Array:
 
 def matching(cells: pa.Array, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(cells, f"^(?:{pattern})$").to_numpy(zero_copy_only=False)
+
+
+def hash_quickly(texts: Cells) -> np.ndarray:
+    """For keys that live only as long as a job."""
+    values = texts.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, values), np.uint64, len(values))
 
 
 def distinct(cells: Cells) -> tuple[pa.Array, np.ndarray]:

@@ -1,28 +1,28 @@
 """The routes, and who may call them."""
 
-import os
-import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import anyio
 import orjson
 import prometheus_client
-from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, PlainTextResponse
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.types import ASGIApp
 
 from amzn_match.errors import UserError
 from amzn_match.server import answers, messages
 from amzn_match.server.live_index import LiveIndex
 from amzn_match.server.metrics import TimeRequests, make_registry
+from amzn_match.server.middleware import AnswerSearches, RequireToken
 
 _STATIC = Path(__file__).parent / "static"
 _PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; img-src data:"}
@@ -31,31 +31,33 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
     400: {"model": messages.ErrorResponse, "content": {"text/plain": {}}},
     413: {"description": f"The body is over {messages.MAX_BODY_BYTES >> 20} MB."},
 }
-_MAX_THREADS = 4
+_EMBEDDING_THREADS = 2
 
 
-def create_app(live: LiveIndex, token: str | None, own_names: list[str]) -> FastAPI:
+def create_app(
+    live: LiveIndex, token: str | None, own_names: list[str], metrics_dir: Path
+) -> ASGIApp:
     """Without a token it answers only to `own_names`, so no web page can reach it by DNS."""
     app = FastAPIOffline(title="amzn_match", redoc_url=None, responses=_ERRORS)
-    registry = make_registry(live)
-    guarded = APIRouter(dependencies=[Depends(_token_check(token))] if token else [])
-    # More threads would only hold more memory while they queue for Python's lock.
-    threads = anyio.CapacityLimiter(min(os.cpu_count() or 1, _MAX_THREADS))
-
-    async def answer(work: Callable[[Any, Any], dict[str, Any]], request: object) -> Response:
-        return await anyio.to_thread.run_sync(
-            lambda: _json(work(live.current, request)), limiter=threads
-        )
+    registry = make_registry(live, metrics_dir)
+    # The dependency only tells the API's reference of the token. `RequireToken` checks it.
+    guarded = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [])
+    # Each kind of slow work has its own threads, so that neither waits for the other.
+    explaining, embedding = anyio.CapacityLimiter(1), anyio.CapacityLimiter(_EMBEDDING_THREADS)
 
     @guarded.get("/search", response_model=messages.SearchResponse)
     async def search(request: Annotated[messages.SearchRequest, Query()]) -> Response:
         """The best products for a query, best first."""
-        return await answer(answers.search, request)
+        return await anyio.to_thread.run_sync(
+            lambda: _json(answers.search(live.current, request)), limiter=explaining
+        )
 
     @guarded.post("/v1/embeddings", response_model=messages.EmbeddingResponse)
     async def embeddings(request: messages.EmbeddingRequest) -> Response:
         """Unit vectors, as OpenAI's API gives them. A text without words gets zeros."""
-        return await answer(answers.embeddings, request)
+        return await anyio.to_thread.run_sync(
+            lambda: _json(answers.embeddings(live.current, request)), limiter=embedding
+        )
 
     @guarded.get("/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
@@ -81,21 +83,10 @@ def create_app(live: LiveIndex, token: str | None, own_names: list[str]) -> Fast
     for kind in (UserError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain_error)
     app.add_middleware(RequestBodyLimitMiddleware, messages.MAX_BODY_BYTES)
-    if not token:
-        app.add_middleware(TrustedHostMiddleware, own_names)
-    app.add_middleware(TimeRequests, registry)
-    return app
-
-
-def _token_check(token: str) -> Callable[..., Any]:
-    bearer = Depends(HTTPBearer(auto_error=False))
-
-    async def check(given: Annotated[HTTPAuthorizationCredentials | None, bearer]) -> None:
-        if not (given and secrets.compare_digest(given.credentials.encode(), token.encode())):
-            remedy = "Send the server's token as `Authorization: Bearer TOKEN`."
-            raise HTTPException(401, remedy, {"WWW-Authenticate": "Bearer"})
-
-    return check
+    answering = AnswerSearches(app, live, guarded.routes[0])
+    if token:
+        return TimeRequests(RequireToken(answering, token))
+    return TimeRequests(TrustedHostMiddleware(answering, own_names))
 
 
 async def _explain_error(request: Request, error: Exception) -> Response:

@@ -21,10 +21,23 @@ def read_token(host: str) -> str | None:
     return token or None
 
 
-def bind(host: str, port: int) -> socket.socket:
-    """Bound but not yet listening, so that clients are refused and not kept waiting."""
+def bind(host: str, port: int, count: int) -> list[socket.socket]:
+    """A socket for each worker, among which the system spreads the connections.
+
+    They are not yet listening, so that clients are refused and not kept waiting.
+    """
+    alone = _bind(host, port, is_shared=False)  # Only this fails if another server has the port.
+    if count == 1:
+        return [alone]
+    with alone:
+        port = alone.getsockname()[1]
+    return [_bind(host, port, is_shared=True) for _ in range(count)]
+
+
+def _bind(host: str, port: int, is_shared: bool) -> socket.socket:
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, is_shared)
     try:
         listener.bind((host, port))
     except OSError as error:

@@ -2,11 +2,14 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import BaseModel, Field, StringConstraints, field_validator
 
 from amzn_match.schema import MAX_QUERY_CHARACTERS, MAX_TEXT_CHARACTERS
 
-MAX_K, MAX_FILTERS, MAX_BATCH, MAX_BODY_BYTES = 1000, 100, 2048, 8 << 20
+MAX_K, MAX_FILTERS, MAX_BATCH = 1000, 100, 2048
+# A character takes up to 12 bytes, in an address as in JSON. An address must stay below 64 KB.
+MAX_FILTER_CHARACTERS = 4000
+MAX_BODY_BYTES = 100 << 20
 
 Text = Annotated[str, StringConstraints(max_length=MAX_TEXT_CHARACTERS)]
 
@@ -15,13 +18,20 @@ class SearchRequest(BaseModel, extra="forbid"):
     q: str = Field(max_length=MAX_QUERY_CHARACTERS, description="The query.")
     k: int = Field(10, ge=1, le=MAX_K, description="Most results.")
     mode: Literal["semantic", "lexical", "hybrid"] = "hybrid"
-    filter: list[Text] = Field(
+    filter: list[str] = Field(
         [],
         max_length=MAX_FILTERS,
         description="Such as brand=Acme or in_stock=true. A product needs one value of each name.",
     )
     cutoff: bool = Field(True, description="Drop results below the score cut-off.")
     explain: bool = Field(False, description="Say what drove each of the first 100 matches.")
+
+    @field_validator("filter")
+    @classmethod
+    def _fit_an_address(cls, filters: list[str]) -> list[str]:
+        if sum(map(len, filters)) > MAX_FILTER_CHARACTERS:
+            raise ValueError(f"all filters together may have {MAX_FILTER_CHARACTERS} characters")
+        return filters
 
 
 class Token(BaseModel):
@@ -50,7 +60,7 @@ class EmbeddingRequest(BaseModel, extra="forbid"):
         pattern=r"^(query|product)(@[0-9a-f]{16})?$",
         description="query or product. With @FINGERPRINT, any other model refuses the request.",
     )
-    encoding_format: Literal["float", "base64"] = "float"
+    encoding_format: Literal["float", "base64"] | None = "float"
     dimensions: int | None = Field(None, strict=True, description="Must be the model's own.")
     user: str | None = Field(None, description="OpenAI's clients may send it. It is not used.")
 

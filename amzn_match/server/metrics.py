@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -25,21 +27,23 @@ class IndexMetrics(Collector):
         yield CounterMetricFamily("amzn_match_index_failures", "Indexes refused.", live.failures)
 
 
-def make_registry(live: LiveIndex) -> CollectorRegistry:
+def make_registry(live: LiveIndex, folder: Path) -> CollectorRegistry:
+    """Requests are those of all workers, which count them in `folder`. The rest is this one's."""
     registry = CollectorRegistry()
     registry.register(IndexMetrics(live))
+    MultiProcessCollector(registry, str(folder))
     ProcessCollector(registry=registry)
     return registry
 
 
 class TimeRequests:
-    def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
+    def __init__(self, app: ASGIApp) -> None:
         self._app = app
         self._seconds = Histogram(
             "amzn_match_request_seconds",
             "Time to answer.",
             ["path", "status"],
-            registry=registry,
+            registry=None,
             buckets=_BUCKETS,
         )
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from amzn_match import artifacts
+from amzn_match.artifacts.index_versions import live_version
 from amzn_match.artifacts.manifest import parse_manifest
 from amzn_match.config import InputSettings
 from amzn_match.errors import UserError
@@ -12,8 +13,8 @@ from amzn_match.evaluation.comparison import compare
 from amzn_match.evaluation.report import format_table, render_page
 from amzn_match.readers.judgments.graded import read_judged
 from amzn_match.readers.judgments.trec import read_run
+from amzn_match.retrieval.build.catalog import parents_of_variants, read_products
 from amzn_match.retrieval.index import Index
-from amzn_match.retrieval.products import parents_of_variants
 from amzn_match.schema import QRELS_FILE, QUERIES_FILE
 
 REPORT_FILE, METRICS_FILE = "report.html", "metrics.json"
@@ -54,11 +55,9 @@ def evaluate(
     if run is not None and not run.keys() & queries.keys():
         raise UserError(f"{live_run} has no query of {queries_file}. Check the query ids.")
 
-    index, facts = (
-        Index.load(index_dir, mapped=True),
-        artifacts.read_manifest(index_dir, "index").facts,
-    )
-    if parents := parents_of_variants(index.products):
+    version = live_version(index_dir)
+    index, facts = Index.load(version), artifacts.read_manifest(version, "index").facts
+    if parents := parents_of_variants(read_products(version, ["product_id", "variants"])):
         qrels = {name: _by_parent(grades, parents) for name, grades in qrels.items()}
         if run is not None:
             run = {name: [*dict.fromkeys(map(parents.get, ids, ids))] for name, ids in run.items()}

@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,6 +20,7 @@ from amzn_match.artifacts import Manifest, index_versions
 from amzn_match.artifacts.exports import latest_export, weights_digest
 from amzn_match.artifacts.files import link_or_copy
 from amzn_match.artifacts.folders import staging
+from amzn_match.artifacts.manifest import FORMAT_VERSION
 from amzn_match.config import DataSettings, InputSettings, PublishSettings, as_dict
 from amzn_match.errors import UserError
 from amzn_match.evaluation import gate
@@ -31,18 +33,26 @@ from amzn_match.readers.catalogs.reader import (
 )
 from amzn_match.readers.catalogs.schema import CatalogSchema
 from amzn_match.readers.judgments.trec import read_qrels, read_queries
-from amzn_match.retrieval import changes as product_changes
-from amzn_match.retrieval import products as stored_products
-from amzn_match.retrieval.behavior import BEHAVIOR_FILE
-from amzn_match.retrieval.building import Earlier, assemble, encode_catalog, encode_changes
-from amzn_match.retrieval.calibration import Calibration
-from amzn_match.retrieval.encoder import SavedEncoder
+from amzn_match.retrieval.build import catalog as stored_catalog
+from amzn_match.retrieval.build import changes as product_changes
+from amzn_match.retrieval.build.behavior import BEHAVIOR_FILE
+from amzn_match.retrieval.build.builder import build_stores
 from amzn_match.retrieval.index import MODEL_FOLDER, Index
+from amzn_match.retrieval.migration import in_current_format
+from amzn_match.retrieval.ranking.calibration import CALIBRATION_FILE, Calibration
+from amzn_match.retrieval.stores.encoder import Encoder
 from amzn_match.schema import EXTRA_ASSETS_FOLDER, QRELS_FILE, QUERIES_FILE, RELEASE
 
 # Fewer changed products than this cannot make the results clearly worse.
 _MIN_CHECKED_SHARE = 0.05
 _log = logging.getLogger(__name__)
+
+
+class _Earlier(NamedTuple):
+    """The index in place, with its whole catalogue."""
+
+    loaded: Index
+    catalog: pa.Table
 
 
 def build_index(
@@ -59,16 +69,16 @@ def build_index(
     """
     version, index_dir = latest_export(export_dir), Path(index_dir)
     export, files = artifacts.read_manifest(version, "export"), storage.expand([catalog])
-    digests = storage.digests(files)
+    digests, weights = storage.digests(files), weights_digest(export)
     fingerprint = artifacts.fingerprint(
-        RELEASE, export.fingerprint, weights_digest(export), digests, as_dict(inputs)
+        RELEASE, export.fingerprint, weights, digests, as_dict(inputs)
     )
     if artifacts.is_current(index_dir, "index", fingerprint):
         _log.info("%s is up to date.", index_dir)
         return
     with _new_version(index_dir, publish) as folder:
         with ThreadPoolExecutor(1) as executor:
-            copied = executor.submit(_copy_model, version, folder)
+            copied = executor.submit(_convert_export, version, folder)
             data, schema = DataSettings.pick(export.settings), CatalogSchema.stored_in(export.facts)
             shop = read_catalog(files, inputs, data, schema)
             _log.info("%s", summarize_catalog("Catalogue", shop.as_json()))
@@ -76,9 +86,7 @@ def build_index(
         live = live_facts(index_dir)
         # An export of format 2 goes by the fingerprint of its inputs, so compare the weights too.
         model = export.facts.get("model_fingerprint", export.fingerprint)
-        is_same_model = live.get("model_fingerprint") == model and (
-            weights_digest(artifacts.read_manifest(index_dir, "index")) == weights_digest(export)
-        )
+        is_same_model = (live.get("model_fingerprint"), live.get("weights")) == (model, weights)
         objections = gate.check_catalog(count_products(shop.products), live)
         objections += [] if is_same_model else gate.check_log(export.facts, live)
         gate.enforce(objections, index_dir, publish.force)
@@ -86,7 +94,11 @@ def build_index(
         earlier = None
         with contextlib.suppress(UserError):  # A damaged index is simply replaced.
             earlier = _load(index_dir) if live else None
-        facts = {"model_fingerprint": model, "catalog_schema": shop.as_json()["schema"]}
+        facts = {
+            "model_fingerprint": model,
+            "weights": weights,
+            "catalog_schema": shop.as_json()["schema"],
+        }
         manifest = export.derive("index", fingerprint, **facts)
         index, changed = _write(folder, shop.products, manifest, earlier if is_same_model else None)
         if changed >= _MIN_CHECKED_SHARE:
@@ -112,9 +124,8 @@ def update_index(
     """Each product in `changes` is added, or replaces the one with its id."""
     index_dir = Path(index_dir)
     changed_files, deleted_files = (storage.expand([p] if p else []) for p in (changes, deletions))
-    with _new_version(index_dir, publish) as folder:
-        version = index_versions.live_version(index_dir)
-        live, earlier = artifacts.read_manifest(version, "index"), _load(index_dir)
+    with _new_version(index_dir, publish) as folder, in_current_format(index_dir) as version:
+        live, earlier = artifacts.read_manifest(version, "index"), _load(version)
         data, schema = DataSettings.pick(live.settings), CatalogSchema.stored_in(live.facts)
         shop = read_products(changed_files, inputs, data, schema)
         if changed_files:
@@ -122,7 +133,7 @@ def update_index(
         if shop.has_faults:
             shop.refuse_if_unusable(changed_files[0])
         products, touched = product_changes.apply_changes(
-            earlier.catalog.drop_columns("words"),
+            earlier.catalog,
             shop.products,
             read_ids(deleted_files, inputs, data),
             shop.hidden_ids,
@@ -145,6 +156,22 @@ def update_index(
     _log.info("Updated %s.", index_dir)
 
 
+def migrate_index(
+    index_dir: artifacts.PathLike, output_dir: artifacts.PathLike | None = None
+) -> None:
+    """Publishes an index of format 2 in today's format, in its own folder or in `output_dir`."""
+    version = index_versions.live_version(index_dir)
+    old = artifacts.read_manifest(version, "index", verify=True)
+    if old.format_version == FORMAT_VERSION:
+        _log.info("%s is up to date.", index_dir)
+        return
+    with _new_version(Path(output_dir or index_dir), PublishSettings()) as folder:
+        _convert_model(version / MODEL_FOLDER, old, folder)
+        manifest = old.derive("index", old.fingerprint, weights=weights_digest(old))
+        _write(folder, stored_catalog.read_products(version), manifest, None)
+    _log.info("Migrated %s.", index_dir)
+
+
 def live_facts(index_dir: Path) -> gate.Facts:
     """Of the index in place, if there is a whole one to compare with."""
     try:
@@ -164,15 +191,22 @@ def _new_version(index_dir: Path, publish: PublishSettings) -> Iterator[Path]:
                 index_versions.publish(index_dir, folder, publish.keep_versions)
 
 
-def _copy_model(version: Path, folder: Path) -> None:
-    artifacts.read_manifest(version, "export", verify=True)
-    left_out = shutil.ignore_patterns(artifacts.MANIFEST_FILE)
-    shutil.copytree(version, folder / MODEL_FOLDER, ignore=left_out)
+def _convert_export(version: Path, folder: Path) -> None:
+    _convert_model(version, artifacts.read_manifest(version, "export", verify=True), folder)
 
 
-def _load(index_dir: Path) -> Earlier:
-    index, version = Index.load(index_dir, mapped=True), index_versions.live_version(index_dir)
-    return Earlier(index, stored_products.read_products(version, whole=True))
+def _convert_model(saved_model: Path, manifest: Manifest, folder: Path) -> None:
+    # Only here does an index need TensorFlow, which `update` must not import.
+    from amzn_match.training.encoders import convert_saved_model
+
+    convert_saved_model(saved_model, manifest, folder / MODEL_FOLDER)
+    for name in (BEHAVIOR_FILE, CALIBRATION_FILE):
+        shutil.copyfile(saved_model / EXTRA_ASSETS_FOLDER / name, folder / MODEL_FOLDER / name)
+
+
+def _load(index_dir: Path) -> _Earlier:
+    version = index_versions.live_version(index_dir)
+    return _Earlier(Index.load(index_dir), stored_catalog.read_products(version))
 
 
 def _held_out(data_dir: artifacts.PathLike | None, export: Manifest) -> gate.Judged | None:
@@ -187,31 +221,25 @@ def _held_out(data_dir: artifacts.PathLike | None, export: Manifest) -> gate.Jud
 
 
 def _write(
-    folder: Path, products: pa.Table, manifest: Manifest, earlier: Earlier | None
+    folder: Path, products: pa.Table, manifest: Manifest, earlier: _Earlier | None
 ) -> tuple[Index, float]:
-    """Completes a folder that already has its model. Also returns the share of products encoded.
+    """Completes a folder that already has its model. Also returns the share of changed products.
 
-    `earlier` must be of the same model, since its vectors are reused.
+    `earlier` must be of the same model, since the tuning of its vector search may be kept.
     """
-    extras = folder / MODEL_FOLDER / EXTRA_ASSETS_FOLDER
+    model, language = folder / MODEL_FOLDER, manifest.settings["language"]
+    changed = product_changes.count_changes(earlier.catalog, products) if earlier else len(products)
+    history, tuned = pq.ParquetFile(model / BEHAVIOR_FILE).read(), None
     if earlier:
-        encoder = earlier.loaded.encoder
-        encoded, count = encode_changes(products, earlier, folder)
-    else:
-        encoder, count = SavedEncoder(folder / MODEL_FOLDER), len(products)
-        encoded = encode_catalog(products, encoder, manifest.settings["language"], folder)
-    history = pq.ParquetFile(extras / BEHAVIOR_FILE).read()
-    index = assemble(products, encoded, encoder, history, Calibration.load(extras))
+        tuned = earlier.loaded.stores.vectors
+    stores = build_stores(products, Encoder.load(model), history, language, tuned, changed)
+    index = Index(stores, Calibration.load(model))
     with ThreadPoolExecutor(1) as executor:
         saved = executor.submit(index.save, folder)
-        stored_products.write_products(products.append_column("words", encoded.words), folder)
+        stored_catalog.write_products(products, folder)
         saved.result()
-    facts = manifest.facts | count_products(products) | {"recall": index.vectors.recall}
+    facts = manifest.facts | count_products(products) | {"recall": stores.vectors.recall}
     dataclasses.replace(manifest, facts=facts).write(folder, folder.rglob("*"))
-    _log.info(
-        "Encoded %s of %s products. %s",
-        f"{count:,}",
-        f"{len(products):,}",
-        index.vectors.describe(),
-    )
-    return index, count / len(products)
+    counts = f"{len(products):,} products" + (f", after {changed:,} changes" if earlier else "")
+    _log.info("Encoded %s. %s", counts, stores.vectors.describe())
+    return index, changed / len(products)

@@ -15,6 +15,8 @@ import pyarrow.parquet as pq
 
 from amzn_match import artifacts, storage
 from amzn_match.beam import log_audit
+from amzn_match.beam.agreement import measure_agreement
+from amzn_match.beam.attribution import attribute
 from amzn_match.beam.holdout import choose_queries, write_holdout
 from amzn_match.beam.reading import read_logs
 from amzn_match.beam.runner import Runner, pipeline_options
@@ -97,7 +99,6 @@ def _run_job(
     survey, schemas = _credited_events(runner, logs, reader, ProductIds(products))
     log_audit.check_losses(survey.audit, logs, data)
     # These bring TensorFlow, which a message about a bad file should not have to wait for.
-    from amzn_match.beam.agreement import measure_agreement
     from amzn_match.beam.pairs import HEAVIEST_PAIRS, write_pairs
     from amzn_match.beam.token_counts import build_vocabulary
 
@@ -155,10 +156,7 @@ def _credited_events(
 ) -> tuple[Survey, dict[str, LogSchema | None]]:
     """Reads and attributes the logs, and does so again if UBI's hit lists prove to be useless."""
     survey, schemas = read_logs(runner, logs, reader, products)
-    if any(file.needs_attribution for file in survey.files):
-        from amzn_match.beam.attribution import attribute
-
-        survey = attribute(runner, survey, reader.data.attribution_days)
+    survey = attribute(runner, survey, reader.data.attribution_days)
     if reader.data.ubi_hits is None and log_audit.has_document_numbers(survey.audit):
         hits = survey.audit.tally["hits"]
         reader = dataclasses.replace(reader, data=dataclasses.replace(reader.data, ubi_hits=False))

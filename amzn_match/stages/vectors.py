@@ -4,13 +4,14 @@ import logging
 from pathlib import Path
 
 from amzn_match import artifacts
-from amzn_match.artifacts.index_versions import live_version
 from amzn_match.config import VectorSettings, as_dict
 from amzn_match.engines import lucene, parquet, pgvector
 from amzn_match.engines.product_vectors import ProductVectors
-from amzn_match.retrieval.calibration import Calibration
-from amzn_match.retrieval.products import read_products
-from amzn_match.retrieval.vector_index import read_vectors
+from amzn_match.retrieval.build.catalog import read_products
+from amzn_match.retrieval.index import MODEL_FOLDER
+from amzn_match.retrieval.migration import in_current_format
+from amzn_match.retrieval.ranking.calibration import Calibration
+from amzn_match.retrieval.stores.encoder import Encoder
 
 _WRITERS = {
     "parquet": parquet.write,
@@ -27,13 +28,12 @@ def write_vectors(
     settings: VectorSettings = VectorSettings(),
     precision: float | None = None,
 ) -> None:
-    index_dir = live_version(index_dir)
-    with artifacts.reading(index_dir, "index") as manifest:
+    with in_current_format(index_dir) as version, artifacts.reading(version, "index") as manifest:
         source = ProductVectors(
-            read_products(index_dir).select(["product_id", "title"]),
-            read_vectors(index_dir),
+            read_products(version, ["product_id", "title", "text"]),
+            Encoder.load(version / MODEL_FOLDER),
             manifest.facts["model_fingerprint"],
-            round(Calibration.load(index_dir).cutoff.score_for(precision), 4),
+            round(Calibration.load(version).cutoff.score_for(precision), 4),
         )
     fingerprint = artifacts.fingerprint(manifest.fingerprint, as_dict(settings), precision)
     with artifacts.replacing(Path(output_dir), "vectors") as folder:

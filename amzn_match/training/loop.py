@@ -15,9 +15,9 @@ import tqdm
 from amzn_match.artifacts import Manifest, fingerprint
 from amzn_match.artifacts.files import rename_durably
 from amzn_match.errors import UserError
-from amzn_match.retrieval.calibration import Calibration
 from amzn_match.training import checkpoints
-from amzn_match.training.dataset import PairSource
+from amzn_match.training.distribute.trainer import Trainer
+from amzn_match.training.input.dataset import PairSource
 from amzn_match.training.progress import (
     CHECKPOINTS_FOLDER,
     Progress,
@@ -25,7 +25,6 @@ from amzn_match.training.progress import (
     find_resumable,
     list_checkpoints,
 )
-from amzn_match.training.trainer import Trainer
 
 _SUMMARY_STEPS = 10
 _LOGGED_SECONDS = 30
@@ -41,10 +40,8 @@ class Loop:
     """A fingerprint of the data and of every setting but the number of steps."""
     progress: Progress
     checkpoint_steps: int
-    calibrate: Callable[[], Calibration]
     validate: Callable[[], float] | None = None
     may_stop_early: bool = False
-    calibration: Calibration | None = None
     _latest: Path | None = None
 
     def run(self) -> Path:
@@ -70,7 +67,7 @@ class Loop:
                 early = self.validate is not None
                 self._train(lambda: progress.calibration_step, early, bar)
                 self.trainer.refresh_statistics(self.source.steps(0, early))
-                self.calibration, progress.calibrated = self.calibrate(), True
+                progress.calibrated = True
                 self._save()
             if progress.step < progress.last_step:
                 self._train(lambda: progress.last_step, False, bar)
@@ -115,8 +112,6 @@ class Loop:
             self._latest, self.progress = found
             for replica in self.trainer.replicas.values():
                 checkpoints.restore_parts(self._latest, replica.parts())
-            if self.progress.calibrated:
-                self.calibration = Calibration.load(self._latest)
             _log.info("Resuming from step %d.", self.progress.step)
 
     def _save(self) -> None:
@@ -134,13 +129,11 @@ class Loop:
         placement.wait_for_workers()
         if placement.is_chief:
             checkpoints.merge_parts(partial)
-            if self.calibration:
-                self.calibration.save(partial)
             manifest = Manifest("checkpoint", self.lineage, {}, dataclasses.asdict(progress))
             manifest.write(partial, partial.iterdir())
             shutil.rmtree(folder, ignore_errors=True)
             rename_durably(partial, folder)
-            # The one before the validation period stays, so that a longer run can start there.
+            # The one before the validation period stays, for calibration and for a longer run.
             kept = {folder.name, checkpoint_name(progress.calibration_step, run)}
             for older in list_checkpoints(self.model_dir):
                 if older.name.endswith(run) and older.name not in kept:

@@ -6,7 +6,7 @@ import math
 from amzn_match.config import ModelSettings, TrainSettings
 from amzn_match.errors import UserError
 from amzn_match.schema import Label
-from amzn_match.training.data import TrainingData
+from amzn_match.training.input.data import TrainingData
 
 _LARGE_CATALOG = 200_000
 _HINGE_BATCH, _HINGE_EPOCHS = 8192, 10

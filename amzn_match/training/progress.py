@@ -2,10 +2,10 @@
 
 import dataclasses
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
-from amzn_match.artifacts import read_manifest
-from amzn_match.errors import UserError
+from amzn_match.artifacts import is_current, read_manifest
 
 CHECKPOINTS_FOLDER = "checkpoints"
 _NAME = re.compile(r"step-\d+-[0-9a-f]{16}(\.partial)?")
@@ -18,7 +18,8 @@ _CHECKS = 8
 class Progress:
     """A run with validation queries has two phases.
 
-    The first leaves them out, and ends with calibration on them. The second finishes on all data.
+    The first leaves them out, and its last checkpoint is calibrated on them. The second finishes on
+    all data.
     """
 
     planned_steps: int
@@ -26,6 +27,7 @@ class Progress:
     last_step: int
     step: int = 0
     calibrated: bool = False
+    """Whether the first phase is over."""
     scores: list[float] = dataclasses.field(default_factory=list)
 
     @classmethod
@@ -66,17 +68,26 @@ def list_checkpoints(model_dir: Path) -> list[Path]:
     return sorted((folder for folder in folders if _NAME.fullmatch(folder.name)), reverse=True)
 
 
+def saved_runs(model_dir: Path, lineage: str) -> Iterator[tuple[Path, Progress]]:
+    """The whole checkpoints of the same data and settings, whatever `--steps`, the latest first."""
+    for folder in list_checkpoints(model_dir):
+        if not folder.suffix and is_current(folder, "checkpoint", lineage):
+            yield folder, Progress(**read_manifest(folder, "checkpoint").facts)
+
+
 def find_resumable(
     model_dir: Path, lineage: str, fresh: Progress, may_stop_early: bool
 ) -> tuple[Path, Progress] | None:
-    """The latest whole checkpoint of the same data and settings, whatever its `--steps`."""
-    for folder in list_checkpoints(model_dir):
-        try:
-            manifest = read_manifest(folder, "checkpoint", verify=True)
-        except UserError:
-            continue
-        if manifest.fingerprint == lineage and not folder.suffix:
-            progress = fresh.resumed(Progress(**manifest.facts), may_stop_early)
-            if progress:
-                return folder, progress
+    for folder, saved in saved_runs(model_dir, lineage):
+        if progress := fresh.resumed(saved, may_stop_early):
+            return folder, progress
     return None
+
+
+def find_first_phase(model_dir: Path, lineage: str, finished: Progress) -> Path | None:
+    """The checkpoint from before a run trained on the validation period."""
+    step = finished.calibration_step
+    runs = saved_runs(model_dir, lineage)
+    return next(
+        (folder for folder, saved in runs if saved.step == saved.calibration_step == step), None
+    )

@@ -8,12 +8,12 @@ from amzn_match.config import ModelSettings, RunSettings, TrainSettings
 from amzn_match.model.embedding import Shard
 from amzn_match.model.losses import Hinge, InBatchSoftmax, Loss
 from amzn_match.model.towers import Part, TwoTowerModel
-from amzn_match.training.data import TrainingData
-from amzn_match.training.dataset import PairSource
-from amzn_match.training.optimizers import OPTIMIZERS, SparseOptimizer
-from amzn_match.training.placement import Placement, place
+from amzn_match.training.distribute.optimizers import OPTIMIZERS, SparseOptimizer
+from amzn_match.training.distribute.placement import Placement, place
+from amzn_match.training.distribute.trainer import Trainer
+from amzn_match.training.input.data import TrainingData
+from amzn_match.training.input.dataset import PairSource
 from amzn_match.training.plan import make_plan
-from amzn_match.training.trainer import Trainer
 
 
 class Recipe:

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from amzn_match.features.text import normalize
-from amzn_match.features.tokenizer import Tokenizer
 from amzn_match.model.pooling import Bags
+from amzn_match.model.tokenizer import Tokenizer
 from amzn_match.model.towers import TwoTowerModel
 from amzn_match.schema import Tower
 
@@ -22,10 +21,9 @@ def write_saved_model(model: TwoTowerModel, tokenizer: Tokenizer, folder: Path) 
 
     # Bare variables and tables: tracking the Keras model would break the session loader.
     root = tf.Module()
-    root.weights = [part.variable for part in (*model.table_parts(), *model.other_parts())]
+    root.weights = model.inference_variables()
     root.tables = tokenizer.tables
-    root.normalize = function(normalize, "text")
-    root.knows = function(tokenizer.knows, "word")
+    root.normalize = function(tokenizer.normalize, "text")
     root.embed_queries = function(partial(embed, Tower.QUERY), "normalized")
     root.embed_products = function(partial(embed, Tower.PRODUCT), "normalized")
 

@@ -10,8 +10,8 @@ import tensorflow as tf
 from amzn_match import artifacts
 from amzn_match.config import ModelSettings
 from amzn_match.errors import UserError
-from amzn_match.features.vocabulary import Vocabulary
 from amzn_match.model.towers import Part
+from amzn_match.text.vocabulary import Vocabulary
 from amzn_match.training import checkpoints
 
 _ROWS_AT_ONCE = 1 << 14
@@ -19,22 +19,20 @@ _ROWS_AT_ONCE = 1 << 14
 
 class WarmStart:
     def __init__(self, model_dir: artifacts.PathLike) -> None:
-        self._folder = Path(model_dir)
+        self.folder = Path(model_dir)
         self.manifest = artifacts.read_manifest(model_dir, "model")
 
     def settings(self, model: ModelSettings) -> ModelSettings:
         """The earlier width, which the plan might otherwise change as the catalogue grows."""
         width = self.manifest.facts["plan"]["embedding_dim"]
         if model.embedding_dim not in (None, width):
-            raise UserError(
-                f"{self._folder} is {width} wide. Drop --embedding_dim or --warm_start."
-            )
+            raise UserError(f"{self.folder} is {width} wide. Drop --embedding_dim or --warm_start.")
         return dataclasses.replace(model, embedding_dim=width)
 
     def fill(self, parts: Iterable[Part], vocabulary: Vocabulary) -> int:
         """Copies each shared token's row and optimiser state. Returns how many there are."""
-        with artifacts.reading(self._folder, "model"):
-            checkpoint = self._folder / self.manifest.facts["checkpoint"]
+        with artifacts.reading(self.folder, "model"):
+            checkpoint = self.folder / self.manifest.facts["checkpoint"]
             earlier = Vocabulary.load(checkpoint, self.manifest)
             rows, earlier_rows = _shared_rows(vocabulary, earlier)
             stored = checkpoints.stored_names(checkpoint)

@@ -95,7 +95,7 @@ def _endpoints(index_dir: Path, texts: list[str]) -> dict[str, str]:
         "`/health`": [("/health", None)] * 100,
         "`/metrics`": [("/metrics", None)] * 100,
     }
-    with serving(index_dir) as server:
+    with serving("amzn_match.serve", f"--index_dir={index_dir}", "--port=0") as server:
         cells = {name: _spread(server.milliseconds(each)) for name, each in requests.items()}
         start = f"{server.start_seconds:.1f} s, {server.memory_gb('VmHWM'):.1f} GB"
     return {"`serve`, to start": start} | cells

@@ -4,7 +4,9 @@ import contextlib
 import dataclasses
 import http.client
 import itertools
+import os
 import re
+import signal
 import subprocess
 import threading
 import time
@@ -29,6 +31,15 @@ class Server:
     pid: int
     port: int
     start_seconds: float
+    notes: str = ""
+
+    def shared_memory_gb(self) -> float:
+        """Of the process and its children, with each shared page counted once."""
+        children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
+        maps = "".join(
+            Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in (self.pid, *children)
+        )
+        return sum(map(int, re.findall(r"\nPss:\s*(\d+)", maps))) * 1024 / 1e9
 
     def memory_gb(self, field: str = "VmRSS") -> float:
         status = Path(f"/proc/{self.pid}/status").read_text()
@@ -66,12 +77,17 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(index_dir: Path) -> Iterator[Server]:
-    start, flags = time.perf_counter(), [f"--index_dir={index_dir}", "--port=0"]
-    with start_module("amzn_match.serve", *flags, stdout=subprocess.PIPE) as process:
+def serving(module: str, *arguments: object) -> Iterator[Server]:
+    """Starts a server that prints `Serving ...:PORT`, perhaps after some notes."""
+    start, notes = time.perf_counter(), ""
+    with start_module(
+        module, *arguments, stdout=subprocess.PIPE, start_new_session=True
+    ) as process:
         try:
             assert process.stdout
-            port = int(process.stdout.readline().rpartition(":")[2])
-            yield Server(process.pid, port, time.perf_counter() - start)
+            while not (line := next(process.stdout)).startswith("Serving"):
+                notes += line.strip()
+            port = int(line.rpartition(":")[2])
+            yield Server(process.pid, port, time.perf_counter() - start, notes)
         finally:
-            process.terminate()
+            os.killpg(process.pid, signal.SIGTERM)

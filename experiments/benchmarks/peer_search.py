@@ -13,8 +13,6 @@ from typing import Any
 import numpy as np
 import pyarrow.csv
 
-from amzn_match.retrieval.neighbors import nearest
-
 K = 100
 _PROMISED_RECALL, _MAX_EF_SEARCH, _QUERIES = 0.95, 2000, 500
 _ENCODED_TITLES = 200_000
@@ -26,21 +24,28 @@ def ours(titles: list[str], queries: list[str], index_dir: str) -> dict[str, flo
 
     index = Index.load(index_dir)
     options: dict[str, Any] = {"mode": "semantic", "k": K, "cutoff": False}
-    found = [[hit.score for hit in hits] for hits in index.search_all(queries, **options)]
+    # Against exact search over the vectors as floats, and not as the index stores them.
+    vectors = index.encode(index.products.titles.to_list(), "product")
+    row_of = {product: row for row, product in enumerate(index.products.ids.to_list())}
+    results = zip(index.encode(queries), index.search_all(queries, **options), strict=True)
+    found = [vectors[[row_of[hit.product_id] for hit in hits]] @ query for query, hits in results]
     return {
-        "recall": _recall(found, _floors(index.encode(queries), index.vectors.array)),
+        "recall": _recall(found, _floors(index.encode(queries), vectors)),
         "encode": _encoding_rate(lambda texts: index.encode(texts, "product"), titles),
         "single": _rate(lambda: [index.search(query, **options) for query in queries]),
         "batch": _rate(lambda: list(index.search_all(queries, **options))),
     }
 
 
-def model2vec_hnsw(titles: list[str], queries: list[str], recall: str) -> dict[str, Any]:
+def model2vec_hnsw(
+    titles: list[str], queries: list[str], recall: str, folder: str
+) -> dict[str, Any]:
     """At the efSearch that reaches 0.95, and then our recall. It looks up no id or title."""
     import faiss
-    from model2vec.distill import distill
+    from model2vec import StaticModel
 
-    model = distill(_MINILM, pca_dims=256, quantize_to="float32")
+    distill_model2vec(folder)
+    model = StaticModel.from_pretrained(folder)
     model.normalize, start = True, time.perf_counter()
     vectors = model.encode(titles)
     graph = faiss.IndexHNSWFlat(vectors.shape[1], 32, faiss.METRIC_INNER_PRODUCT)
@@ -65,20 +70,27 @@ def model2vec_hnsw(titles: list[str], queries: list[str], recall: str) -> dict[s
     return {"settings": settings, "build": build, "encode": _encoding_rate(model.encode, titles)}
 
 
-def static_embedding(titles: list[str], queries: list[str]) -> dict[str, float]:
-    from sentence_transformers import SentenceTransformer
-    from sentence_transformers.sentence_transformer.modules import StaticEmbedding
-    from tokenizers import Tokenizer
+def distill_model2vec(folder: str) -> None:
+    """It needs PyTorch, unless the folder is already there."""
+    if not Path(folder).exists():
+        from model2vec.distill import distill
 
-    module = StaticEmbedding(Tokenizer.from_pretrained(_MINILM), embedding_dim=256)
-    model = SentenceTransformer(modules=[module], device="cpu")
-    return {"encode": _encoding_rate(lambda texts: model.encode(texts, batch_size=8192), titles)}
+        distill(_MINILM, pca_dims=256, quantize_to="float32").save_pretrained(folder)
+
+
+def read_titles(catalog: str) -> tuple[list[str], list[str]]:
+    """The ids and the titles."""
+    kinds = dict.fromkeys(["product_id", "title"], "string")
+    columns = pyarrow.csv.ConvertOptions(column_types=kinds, include_columns=list(kinds))
+    ids, titles = pyarrow.csv.read_csv(catalog, convert_options=columns).to_pydict().values()
+    return ids, titles
 
 
 def _floors(queries: np.ndarray, vectors: np.ndarray) -> list[float]:
     """Each query's K-th best score in exact search, or NaN if it has no vector."""
-    exact = zip(queries, nearest(queries, vectors, K), strict=True)
-    return [(vectors[rows] @ query).min() if query.any() else np.nan for query, rows in exact]
+    parts = np.array_split(queries, len(queries) // 50 + 1)
+    floors = np.concatenate([np.partition(part @ vectors.T, -K)[:, -K] for part in parts])
+    return np.where(queries.any(axis=1), floors, np.nan).tolist()
 
 
 def _recall(found: Sequence[Sequence[float]], floors: Sequence[float]) -> float:
@@ -103,8 +115,9 @@ def _rate(work: Callable[[], Any]) -> float:
 
 
 if __name__ == "__main__":
-    name, catalog, queries_file, *arguments = sys.argv[1:]
-    column = pyarrow.csv.ConvertOptions(column_types={"title": "string"}, include_columns=["title"])
-    all_titles = pyarrow.csv.read_csv(catalog, convert_options=column)["title"].to_pylist()
-    all_queries = json.loads(Path(queries_file).read_bytes())[:_QUERIES]
-    print(json.dumps(globals()[name](all_titles, all_queries, *arguments)))
+    match sys.argv[1:]:
+        case ["distill_model2vec", folder]:
+            distill_model2vec(folder)
+        case [name, catalog, queries_file, *arguments]:
+            all_queries = json.loads(Path(queries_file).read_bytes())[:_QUERIES]
+            print(json.dumps(globals()[name](read_titles(catalog)[1], all_queries, *arguments)))

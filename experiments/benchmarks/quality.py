@@ -13,8 +13,8 @@ from amzn_match.evaluation import metrics
 from amzn_match.evaluation.comparison import compare
 from amzn_match.readers.judgments.trec import read_qrels, read_queries
 from amzn_match.retrieval.index import Index
-from amzn_match.training.data import TrainingData
-from amzn_match.training.placement import make_strategy
+from amzn_match.training.distribute.placement import make_strategy
+from amzn_match.training.input.data import TrainingData
 from amzn_match.training.recipe import Recipe
 from experiments import markdown, options
 from experiments.processes import PAPER_FLAGS, TUNED_ALLOCATOR, run_module

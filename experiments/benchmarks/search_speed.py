@@ -1,7 +1,9 @@
 """Times encoding, indexing, search and the server on a large catalogue, beside the peers."""
 
+import itertools
 import json
 import shutil
+import time
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,12 @@ from absl import app, flags
 from amzn_match.artifacts import write_json
 from amzn_match.readers.judgments.trec import read_queries
 from experiments import markdown, options
-from experiments.benchmarks.http_load import searches, serving
+from experiments.benchmarks.http_load import Server, searches, serving
 from experiments.processes import run_module
 
 _QUERIES = flags.DEFINE_list("queries", None, "Files of id<TAB>text lines.", required=True)
 _EXPORT_DIR = flags.DEFINE_string("export_dir", None, "A model of the catalogue.", required=True)
-_CLIENTS, _LOAD_SECONDS = 64, 60
+_CLIENTS, _LOAD_SECONDS, _SWITCH_SECONDS = 64, 20, 5
 
 
 def main(_: list[str]) -> None:
@@ -39,10 +41,10 @@ def main(_: list[str]) -> None:
         return run_module(peers, name, catalog, queries_file, *arguments).result
 
     ours = measure("ours", index_dir) | {"build": build.seconds}
-    graph, static = measure("model2vec_hnsw", ours["recall"]), measure("static_embedding")
+    graph = measure("model2vec_hnsw", ours["recall"], work / "model2vec")
     graphs = {f"model2vec, HNSW32, efSearch {g['ef_search']}": g for g in graph["settings"]}
     systems = {"**amzn_match**": ours} | {name: graph | own for name, own in graphs.items()}
-    encoders = {"**amzn_match**": ours, "model2vec": graph, "StaticEmbedding": static}
+    encoders = {"**amzn_match**": ours, "model2vec": graph}
     markdown.publish(
         options.results_dir() / "search_speed.md",
         "# Search speed",
@@ -75,17 +77,18 @@ def main(_: list[str]) -> None:
                 for name, s in encoders.items()
             ],
         ),
-        markdown.machine("faiss-cpu", "model2vec", "sentence-transformers"),
+        markdown.machine("numba", "faiss-cpu", "model2vec"),
     )
 
 
 def _over_http(index_dir: Path, queries: list[str]) -> list[str]:
-    with serving(index_dir) as server:
+    with serving("amzn_match.serve", f"--index_dir={index_dir}", "--port=0") as server:
         rows = []
         for mode in ("hybrid", "semantic", "lexical"):
             times = server.milliseconds(searches(queries, k=100, mode=mode))
             rows.append((mode, *(f"{t:.1f}" for t in np.percentile(times, [50, 99, 100]))))
         times, memory = server.under_load(searches(queries, k=100), _CLIENTS, _LOAD_SECONDS)
+        switch_p99 = np.percentile(_during_a_switch(server, index_dir, queries), 99)
         peak = server.memory_gb("VmHWM")
     return [
         "Top-100, with one client on the same machine, from the server's first request on.",
@@ -93,9 +96,22 @@ def _over_http(index_dir: Path, queries: list[str]) -> list[str]:
         f"With {_CLIENTS} clients for {_LOAD_SECONDS} seconds, hybrid search answered "
         f"{len(times) / _LOAD_SECONDS:,.0f} requests a second, "
         f"with {np.isnan(times).sum()} errors. "
-        f"The server held {', '.join(f'{gb:.3f}' for gb in memory)} GB after each quarter, and "
-        f"{peak:.2f} GB at its peak.",
+        f"The server held {', '.join(f'{gb:.3f}' for gb in memory)} GB after each quarter.",
+        f"While it switched to another version, one client's hybrid p99 was {switch_p99:.1f} ms. "
+        f"The server's peak, from its start to the end of that switch, was {peak:.2f} GB.",
     ]
+
+
+def _during_a_switch(server: Server, index_dir: Path, queries: list[str]) -> np.ndarray:
+    """The times of the requests in the five seconds after a rollback, which it notices in one."""
+    changes = options.work_dir() / "changes.csv"
+    changes.write_text("product_id,title\nnew,A new product\n")
+    run_module("amzn_match.update", f"--index_dir={index_dir}", f"--changes={changes}")
+    time.sleep(_SWITCH_SECONDS)
+    server.milliseconds(searches(queries, k=100))
+    run_module("amzn_match.rollback", f"--index_dir={index_dir}")
+    end, requests = time.perf_counter() + _SWITCH_SECONDS, itertools.cycle(searches(queries, k=100))
+    return server.milliseconds(itertools.takewhile(lambda _: time.perf_counter() < end, requests))
 
 
 if __name__ == "__main__":

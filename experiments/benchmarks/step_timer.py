@@ -14,8 +14,8 @@ def main() -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     from amzn_match.cli.flags import Arguments
     from amzn_match.config import ModelSettings, RunSettings, TrainSettings
-    from amzn_match.training.data import TrainingData
-    from amzn_match.training.placement import make_strategy
+    from amzn_match.training.distribute.placement import make_strategy
+    from amzn_match.training.input.data import TrainingData
     from amzn_match.training.recipe import Recipe
 
     arguments = Arguments(sys.argv[1:])

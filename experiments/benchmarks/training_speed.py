@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from amzn_match.cli.flags import Arguments
 from amzn_match.config import ModelSettings, TrainSettings
-from amzn_match.training.data import TrainingData
+from amzn_match.training.input.data import TrainingData
 from amzn_match.training.recipe import Recipe
 from experiments import markdown, options
 from experiments.benchmarks.peer_steps import TORCH_VERSIONS

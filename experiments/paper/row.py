@@ -17,9 +17,9 @@ from amzn_match.model.embedding import Shard
 from amzn_match.model.losses import Loss
 from amzn_match.model.towers import TwoTowerModel
 from amzn_match.schema import QRELS_FILE, QUERIES_FILE
-from amzn_match.training.data import TrainingData
-from amzn_match.training.dataset import PairSource
-from amzn_match.training.placement import make_strategy
+from amzn_match.training.distribute.placement import make_strategy
+from amzn_match.training.input.data import TrainingData
+from amzn_match.training.input.dataset import PairSource
 from amzn_match.training.recipe import Recipe
 from experiments.scoring import Task
 from experiments.variants import inputs, interactions, towers

@@ -10,14 +10,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from amzn_match.config import InputSettings
-from amzn_match.features.tokens import Kind
-from amzn_match.features.vocabulary import Vocabulary
 from amzn_match.readers.batches import Columns
 from amzn_match.readers.formats.files import Piece
 from amzn_match.readers.formats.tables import read_batches
 from amzn_match.storage import expand
-from amzn_match.training.dataset import PairSource
-from amzn_match.training.windows import Pairs
+from amzn_match.text.vocabulary import Kind, Vocabulary
+from amzn_match.training.input.dataset import PairSource
+from amzn_match.training.input.windows import Pairs
 from experiments.variants.towers import ATTRIBUTE_MARK
 
 

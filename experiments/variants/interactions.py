@@ -9,12 +9,12 @@ import pyarrow as pa
 import tensorflow as tf
 from keras import layers
 
-from amzn_match.features.text import as_tensor
-from amzn_match.features.tokenizer import Tokenizer
-from amzn_match.features.vocabulary import Vocabulary
 from amzn_match.model.batch import Batch
 from amzn_match.model.pooling import Bags
+from amzn_match.model.text import as_tensor
+from amzn_match.model.tokenizer import Tokenizer
 from amzn_match.schema import Tower
+from amzn_match.text.vocabulary import Vocabulary
 from experiments.variants.towers import Pooled, Variant, built, word_vectors
 
 _WORDS = {Tower.QUERY: 8, Tower.PRODUCT: 24}

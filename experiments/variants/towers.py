@@ -7,12 +7,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from amzn_match.features.tokens import Kind
-from amzn_match.features.vocabulary import Vocabulary
 from amzn_match.model.batch import Batch
 from amzn_match.model.pooling import Bags, Sums, average, average_for_training
 from amzn_match.model.towers import Part, TwoTowerModel
 from amzn_match.schema import Tower
+from amzn_match.text.vocabulary import Kind, Vocabulary
 
 # Stands between a product's attributes in the catalogue that `PerAttribute` trains on.
 ATTRIBUTE_MARK = "ǂǂ"

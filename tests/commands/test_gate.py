@@ -4,6 +4,7 @@ import csv
 import random
 import shutil
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -97,7 +98,10 @@ def test_a_worse_model_is_refused_and_force_and_rollback_work(out, small_shop, r
         run_fit(*small_shop, out, "--embedding_dim=2", "--steps=1")
     assert published(out) == before
     run_fit(*small_shop, out, "--embedding_dim=2", "--steps=1", "--force")
-    assert (Index.load(out / "index").vectors.width, (out / "export/2").is_dir()) == (2, True)
+    assert (Index.load(out / "index").stores.vectors.width, (out / "export/2").is_dir()) == (
+        2,
+        True,
+    )
     assert run("rollback", index_dir=out / "index").returncode == 0
     assert Index.load(out / "index").fingerprint == index
 
@@ -131,7 +135,7 @@ def test_other_weights_from_the_same_inputs_are_another_model(out, small_shop, c
     version, forced = export(out / "model", out / "export"), PublishSettings(force=True)
     build_index(version, small_shop[1], out / "index", publish=forced)
     assert Index.load(out / "index").model_fingerprint != earlier.model_fingerprint
-    assert f"Encoded {len(earlier.products)} of" in caplog.text
+    assert f"Encoded {len(earlier.products)} products." in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -143,10 +147,10 @@ def test_other_weights_from_the_same_inputs_are_another_model(out, small_shop, c
     ],
 )
 def test_a_lack_of_memory_is_called_that(out, monkeypatch, error):
-    def fail(*arguments):
+    def fail(*arguments, **keywords):
         raise error
 
-    monkeypatch.setattr(tf.saved_model, "load", fail)
+    monkeypatch.setattr(np, "load", fail)
     monkeypatch.setattr("amzn_match.cli.command.configure_process", lambda: None)
     with pytest.raises(SystemExit, match="Out of memory. Nothing was lost"):
         Command("search", lambda _: Index.load(out / "index"), ()).main([])

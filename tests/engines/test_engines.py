@@ -9,7 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from amzn_match import Index, UserError
+from amzn_match.artifacts.index_versions import live_version
 from amzn_match.config import VectorSettings
+from amzn_match.retrieval.build.catalog import read_products
 from amzn_match.stages.index import update_index
 from amzn_match.stages.vectors import write_vectors
 
@@ -25,7 +27,10 @@ def source(demo, tmp_path_factory):
     (folder / "added.jsonl").write_text("\n".join(map(json.dumps, added)))
     update_index(shutil.copytree(demo[0] / "index", folder / "index"), folder / "added.jsonl")
     index = Index.load(folder / "index")
-    vectors = dict(zip(index.products["product_id"].to_pylist(), index.vectors.array, strict=True))
+    products = read_products(live_version(folder / "index")).to_pydict()
+    vectors = dict(
+        zip(products["product_id"], index.encode(products["text"], "product"), strict=True)
+    )
     del vectors["?"]
     return folder / "index", index, vectors
 

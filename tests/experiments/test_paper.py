@@ -4,9 +4,8 @@ from scipy.stats import mannwhitneyu
 
 from amzn_match.config import TokenSettings
 from amzn_match.evaluation.metrics import Interval
-from amzn_match.features.tokens import Kind
-from amzn_match.features.vocabulary import Vocabulary
 from amzn_match.stages.preprocess import preprocess
+from amzn_match.text.vocabulary import Kind, Vocabulary
 from experiments.paper import row
 from experiments.paper.tables import TABLES_FOLDER, Claim, Table
 from experiments.processes import PAPER_FLAGS, run_module

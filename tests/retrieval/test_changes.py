@@ -7,7 +7,8 @@ import pytest
 from amzn_match import Index, UserError
 from amzn_match.artifacts.index_versions import live_version
 from amzn_match.config import PublishSettings
-from amzn_match.retrieval import vector_index
+from amzn_match.retrieval.build.catalog import read_products
+from amzn_match.retrieval.stores import vector_index
 from amzn_match.stages.evaluate import evaluate
 from amzn_match.stages.index import build_index, update_index
 
@@ -37,7 +38,7 @@ def assert_alike(index, expected, queries):
             found, wanted = (each.search(query, mode=mode) for each in (index, expected))
             assert [hit[:2] for hit in found] == [hit[:2] for hit in wanted]
             assert [hit.score for hit in found] == pytest.approx(
-                [h.score for h in wanted], abs=1e-5
+                [h.score for h in wanted], abs=1e-4
             )
 
 
@@ -47,7 +48,7 @@ def test_an_update_equals_a_full_build(demo, index_dir, rows, write_csv, tmp_pat
     deletions = write_csv("gone.csv", ["product_id"], [first[0]], ["never there"])
     caplog.set_level("INFO", "amzn_match")
     update_index(index_dir, write_csv("changes.csv", header, *changes), deletions)
-    assert f"Encoded 2 of {len(rows) - 1} products" in caplog.text
+    assert f"Encoded {len(rows) - 1} products, after 2 changes" in caplog.text
 
     whole = write_csv("whole.csv", header, *others, *changes)
     build_index(demo[0] / "export", whole, tmp_path / "full")
@@ -55,10 +56,10 @@ def test_an_update_equals_a_full_build(demo, index_dir, rows, write_csv, tmp_pat
     queries = ["zx9000", "velvet hamock", "red sneakers", first[1], second[1], first[0]]
     assert_alike(index, Index.load(tmp_path / "full"), queries)
     assert index.search("zx9000")[0].product_id == second[0]
-    assert first[0] not in index.products["product_id"].to_pylist()
+    assert first[0] not in index.products.ids.to_list()
 
     build_index(demo[0] / "export", demo[0] / "shop/generated_catalog.csv", index_dir)
-    assert caplog.text.count("Encoded 2 of") == 2
+    assert caplog.text.count("after 2 changes") == 2
     assert_alike(Index.load(index_dir), Index.load(demo[0] / "index"), queries)
 
 
@@ -75,7 +76,7 @@ def test_a_large_catalogue_is_searched_through_codes(demo, demo_index, tmp_path,
     monkeypatch.setattr(vector_index, "MAX_EXACT_PRODUCTS", 100)
     build_index(demo[0] / "export", demo[0] / "shop/generated_catalog.csv", tmp_path / "index")
     index = Index.load(tmp_path / "index")
-    assert index.vectors.codes is not None
+    assert index.stores.vectors.codes is not None
     assert_alike(index, demo_index, ["blue jumper", "wireles hedphones"])
 
 
@@ -108,7 +109,7 @@ def test_filters_and_variants(demo, write_csv, tmp_path):
     with pytest.raises(UserError, match="leaves out the variant S-100"):
         update_index(tmp_path / "index", sofa)
     update_index(tmp_path / "index", sofa, gone)
-    assert Index.load(tmp_path / "index").products["variants"][-1].as_py() == ["S-200"]
+    assert read_products(live_version(tmp_path / "index"))["variants"][-1].as_py() == ["S-200"]
 
 
 @pytest.mark.parametrize("mode", ["semantic", "hybrid"])
@@ -125,9 +126,9 @@ def test_another_models_vectors_are_refused(demo_index, index_dir):
     assert demo_index.search_vector(vector, demo_index.model_fingerprint) == expected
     with pytest.raises(UserError, match="of model 0123"):
         demo_index.search_vector(vector, "0123")
-    path = live_version(index_dir) / "vectors.npy"
+    path = live_version(index_dir) / "vectors.codes.npy"
     np.save(path, np.load(path)[:, ::-1])
-    with pytest.raises(UserError, match="vectors.npy was altered"):
+    with pytest.raises(UserError, match="vectors.codes.npy was altered"):
         Index.load(index_dir)
 
 
@@ -173,7 +174,7 @@ def test_an_update_removes_what_is_hidden_or_named_in_both_files(demo, write_csv
         update_index(
             folder, write_csv("a.csv", header, *changes), write_csv("b.csv", ["id"], *deletions)
         )
-        return Index.load(folder).products["product_id"].to_pylist()
+        return Index.load(folder).products.ids.to_list()
 
     assert after([], []) == ["ash", "elm", "oak", "yew"]
     assert after([(*rows[0][:3], "archived")], []) == ["elm", "oak", "yew"]

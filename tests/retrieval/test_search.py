@@ -1,12 +1,10 @@
 import shutil
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from amzn_match.config import DataSettings, PublishSettings, SearchSettings, TrainSettings
 from amzn_match.retrieval.index import Index
-from amzn_match.schema import Tower
 from amzn_match.shop.stock import SYNONYMS
 from amzn_match.stages.export import export
 from amzn_match.stages.index import build_index
@@ -37,7 +35,7 @@ def test_learned_synonyms_are_neither_respelt_nor_cut_off(demo_index, mode):
             assert len(found) == 10, synonym
             assert sum(kind in title for title in found) >= 6, synonym
     (match,) = demo_index.match(["red sneakers settee"])
-    assert match.respelt.words == ["red", "sneakers", "settee"]
+    assert [word.text for word in match.query.respelt.words] == ["red", "sneakers", "settee"]
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -55,7 +53,8 @@ def test_an_exact_part_number_or_id_comes_first(demo_index, query):
 
 def test_semantic_search_is_exact(demo_index):
     (match,) = demo_index.match(["blue jumper"])
-    expected = np.sort(demo_index.vectors.array @ match.literal.vector)[::-1][:200]
+    vectors = demo_index.stores.vectors.vectors.take(slice(None))
+    expected = np.sort(vectors @ match.query.literal.vector)[::-1][:200]
     hits = demo_index.search("blue jumper", SearchSettings("semantic", 200, cutoff=False))
     np.testing.assert_allclose([hit.score for hit in hits], expected, atol=1e-6)
 
@@ -85,15 +84,18 @@ def test_a_catalogue_alone_trains_in_any_language(write_csv, tmp_path):
         "京都の抹茶チョコレート",
         "ワイヤレスイヤホン 防水",
         "???",
+        "รองเท้าวิ่งผู้ชาย",
+        "남성용러닝운동화",
     ]
     index = fit(tmp_path, [], write_csv("c.csv", ("product_id", "title"), *enumerate(products)))
-    queries = ["camion", "zapatilas nino", "東京", "抹茶", "イヤホン"]
+    queries = ["camion", "zapatilas nino", "東京", "抹茶", "いやほん", "รองเท้า", "운동화"]
     for mode in ("semantic", "hybrid"):
-        assert [titles(index, query, mode, 1)[0] for query in queries] == products[:5]
+        assert [titles(index, query, mode, 1)[0] for query in queries] == [
+            *products[:5],
+            *products[6:],
+        ]
     assert "???" not in titles(index, "camion", "semantic", 10, cutoff=False)
-    assert not index.encoder.embed(index.encoder.normalize(index.products["title"]), Tower.PRODUCT)[
-        5
-    ].any()
+    assert not index.encode("???", "product").any()
 
 
 def test_past_choices_lead_and_their_queries_stay_unreadable(small_shop, write_csv, tmp_path):
@@ -127,6 +129,6 @@ def test_one_visitors_words_are_never_spelt_out(small_shop, write_csv, tmp_path,
     stored = b"".join(path.read_bytes() for path in files if path.is_file())
     assert [w for w in (b"wyndergast", b"5550177", b"trigram\twyn") if w in stored] == []
     assert (b"chesterfield" in stored) == has_visitors
-    words = pa.array(["chesterfield", "5550177", "chesterfields"])
-    assert index.encoder.knows(words).tolist() == [True, False, False]
+    words = ["chesterfield", "5550177", "chesterfields"]
+    assert list(map(index.stores.encoder.tokenizer.knows, words)) == [True, False, False]
     assert index.search("chesterfield")[0].product_id == "00007"

@@ -19,6 +19,7 @@ def serving(start):
             line = process.stdout.readline()
             assert line.startswith("Serving"), process.stderr.read()
             with httpx.Client(base_url=line.split()[-1], trust_env=False, timeout=30) as client:
+                client.process = process
                 yield client
         finally:
             process.terminate()

@@ -55,12 +55,13 @@ def test_the_openai_client_gets_the_models_vectors(server, demo_index, form):
         ("/search?q=a&filter=weight=3", 400, "no attribute 'weight'"),
         ("/search?q=a&filter=brand", 400, "name=value"),
         ("/search?q=a&filter=department!=Home", 400, "no ranges or negations"),
+        (f"/search?q=a{'&filter=a='.ljust(2100, 'b') * 2}", 422, "together may have 4000"),
         ("/search?q=a&limit=3", 422, "limit: There is no such parameter"),
         ({"input": "a", "dimension": 3}, 422, "dimension: There is no such parameter"),
         ({"input": ["a"] * 2049}, 422, "at most 2048 items"),
         ({"input": ["a" * 4097]}, 422, "at most 4096 characters"),
         ({"input": "a", "dimensions": 3}, 400, "has 512 dimensions"),
-        ({"input": "a" * (9 << 20)}, 413, "Too Large"),
+        ({"input": "a" * (101 << 20)}, 413, "Too Large"),
         (b"[" * 1_000_000, 400, "parsing the body"),
         (b'{"model": "query", "input": "\\ud800"}', 422, "input"),
     ],
@@ -143,7 +144,7 @@ def test_a_token_and_a_switch_under_load(demo, serving, write_csv, tmp_path):
         )
         try:
             second = publish("Second", after=first)
-            vectors = live_version(folder) / "vectors.npy"
+            vectors = live_version(folder) / "vectors.codes.npy"
             whole = vectors.read_bytes()
             vectors.write_bytes(whole[:-1] + b"?")
             assert wait_for(client, lambda health: health["status"] == "stale")["index"] == second

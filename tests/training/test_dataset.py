@@ -4,12 +4,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from amzn_match.config import ModelSettings, TrainSettings
-from amzn_match.schema import Label
-from amzn_match.training import data as data_module
-from amzn_match.training.data import TrainingData
+from amzn_match.config import ModelSettings, TokenSettings, TrainSettings
+from amzn_match.schema import Label, Tower
+from amzn_match.text.vocabulary import Vocabulary
+from amzn_match.training.input import data as data_module
+from amzn_match.training.input.data import TrainingData
+from amzn_match.training.input.pseudo_queries import PseudoQueries
 from amzn_match.training.progress import Progress
-from amzn_match.training.pseudo_queries import PseudoQueries
 from amzn_match.training.recipe import Recipe
 
 
@@ -59,7 +60,11 @@ def test_pseudo_queries_use_their_own_products_words_in_order():
     texts = ["a b c d e f g", "x", "", "東 京 の 地 図 を 見 る 本"]
     catalog = pa.table(dict.fromkeys(["title", "text", "words"], texts))
     products = np.arange(400) % 4
-    queries = PseudoQueries(catalog, 32, 0).make(products, np.random.default_rng(0)).to_pylist()
+    queries = (
+        PseudoQueries(catalog, Vocabulary({}, dict.fromkeys(Tower, 32), TokenSettings()), 0)
+        .make(products, np.random.default_rng(0))
+        .to_pylist()
+    )
     for product, query in zip(products, queries, strict=True):
         remaining = iter(texts[product].split())
         assert all(word in remaining for word in query.split())

@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 from amzn_match.model.towers import Part
-from amzn_match.training.optimizers import Adagrad, Adam
+from amzn_match.training.distribute.optimizers import Adagrad, Adam
 
 
 @pytest.mark.parametrize(

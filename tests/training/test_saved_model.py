@@ -8,12 +8,18 @@ import pytest
 import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
+from amzn_match.artifacts import read_manifest
 from amzn_match.config import ModelSettings, RunSettings, TrainSettings
 from amzn_match.errors import UserError
+from amzn_match.retrieval.ranking.calibration import Calibration
+from amzn_match.retrieval.stores.encoder import Encoder
 from amzn_match.schema import Tower
 from amzn_match.stages.export import export
 from amzn_match.stages.train import train
-from amzn_match.training.data import TrainingData
+from amzn_match.text.columns import normalize_column
+from amzn_match.training.distribute.trainer import Trainer
+from amzn_match.training.encoders import convert_saved_model
+from amzn_match.training.input.data import TrainingData
 
 PAPER = ModelSettings(64, "batch", "xavier"), TrainSettings("hinge", "adam", 0.01, 512, 30)
 TEXTS = ["Red sneakers", "", "東京 ½ 🙂", "sofa " * 3000, "?!"]
@@ -87,7 +93,7 @@ def test_normalisation_is_fitted_even_after_a_short_run(exported, small_data):
 
 def test_the_export_encodes_as_the_trainer_did(exported, small_data):
     from amzn_match.training.checkpoints import restore_parts
-    from amzn_match.training.placement import make_strategy
+    from amzn_match.training.distribute.placement import make_strategy
     from amzn_match.training.recipe import Recipe
 
     recipe, run = Recipe(TrainingData(small_data), *PAPER, seed=5), RunSettings()
@@ -96,7 +102,7 @@ def test_the_export_encodes_as_the_trainer_did(exported, small_data):
         max((exported[0].parent.parent / "model/checkpoints").iterdir()),
         trainer.replicas[0].parts(),
     )
-    expected = trainer.embed(trainer.normalize(pa.array(TEXTS)), Tower.PRODUCT)
+    expected = trainer.embed(normalize_column(pa.array(TEXTS)), Tower.PRODUCT)
     np.testing.assert_allclose(encode(exported[1], TEXTS, "product"), expected, atol=1e-6)
 
 
@@ -131,3 +137,28 @@ def test_it_uses_only_ops_that_tensorflow_serving_links(exported):
     )
     others = subprocess.check_output([sys.executable, "-c", script, exported[0]], text=True)
     assert others.split() == ["CaseFoldUTF8", "NormalizeUTF8"]
+
+
+def test_the_encoder_of_search_gives_the_saved_models_vectors(exported, tmp_path):
+    version, model = exported
+    convert_saved_model(version, read_manifest(version, "export"), tmp_path / "encoder")
+    encoder = Encoder.load(tmp_path / "encoder")
+    for tower in Tower:
+        expected = encode(model, TEXTS, tower.name.lower())
+        np.testing.assert_allclose(encoder.encode(TEXTS, tower), expected, atol=0.01)
+
+    path = tmp_path / "encoder/encoder.json"
+    path.write_text(path.read_text().replace("NFD", "NFC"))
+    with pytest.raises(UserError, match="gives other vectors here"):
+        Encoder.load(tmp_path / "encoder")
+
+
+def test_another_stemmer_needs_no_training(small_data, tmp_path, monkeypatch):
+    train(small_data, tmp_path, ModelSettings(16), TrainSettings(steps=40))
+    before = read_manifest(tmp_path, "model").facts
+    monkeypatch.setattr(Trainer, "train", None)
+    train(small_data, tmp_path, ModelSettings(16), TrainSettings(steps=40, language="none"))
+    after = read_manifest(tmp_path, "model", verify=True)
+    assert (after.settings["language"], after.facts["checkpoint"]) == ("none", before["checkpoint"])
+    assert Calibration.load(tmp_path / after.facts["calibration"]).validation_queries > 0
+    assert not (tmp_path / before["calibration"]).exists()

@@ -1,5 +1,4 @@
 import itertools
-from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +9,8 @@ from tensorflow.python.framework import kernels
 from amzn_match.config import ModelSettings, RunSettings, TrainSettings
 from amzn_match.schema import Tower
 from amzn_match.training import checkpoints
-from amzn_match.training.data import TrainingData
-from amzn_match.training.placement import make_strategy
+from amzn_match.training.distribute.placement import make_strategy
+from amzn_match.training.input.data import TrainingData
 from amzn_match.training.recipe import Recipe
 
 BATCH = 24
@@ -32,9 +31,7 @@ def build(small_data):
 
     def build_trainer(model, settings, strategy="auto", shards=1, seed=0):
         recipe, run = Recipe(data, model, settings, seed), RunSettings(strategy, shards)
-        # As in TensorFlow's own tests: groups of different sizes need different keys.
-        with mock.patch.object(tf.distribute.MirroredStrategy, "_collective_key_base", 10 * shards):
-            return recipe.trainer(recipe.placement(make_strategy(run), run)), recipe.source()
+        return recipe.trainer(recipe.placement(make_strategy(run), run)), recipe.source()
 
     return build_trainer
 

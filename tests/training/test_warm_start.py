@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from amzn_match.artifacts import read_manifest
 from amzn_match.config import DataSettings, ModelSettings, RunSettings, TrainSettings
 from amzn_match.errors import UserError
-from amzn_match.retrieval.encoder import SavedEncoder
-from amzn_match.retrieval.word_vectors import embed_words
 from amzn_match.stages.export import export
 from amzn_match.stages.preprocess import preprocess
 from amzn_match.stages.train import train
@@ -16,8 +15,9 @@ def test_rows_follow_their_tokens_into_a_new_vocabulary(write_csv, tmp_path):
         catalog = write_csv("catalog.csv", ("product_id", "title"), *enumerate(titles))
         preprocess([], catalog, tmp_path / "data", DataSettings(holdout=0))
         train(tmp_path / "data", tmp_path / "model", *settings, **named)
-        encoder = SavedEncoder(export(tmp_path / "model", tmp_path / "export"))
-        return embed_words(["sofa", "oak table", "unheard"], encoder)
+        model = tf.saved_model.load(str(export(tmp_path / "model", tmp_path / "export")))
+        texts = tf.constant(["sofa", "oak table", "unheard"])
+        return model.signatures["encode_query"](text=texts)["embedding"].numpy()
 
     before = fit(["oak sofa", "oak table", "red sofa"], ModelSettings(16), TrainSettings(steps=20))
     titles = ["apple apple apple", "blue table", "oak table", "sofa bed"]

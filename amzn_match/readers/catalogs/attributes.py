@@ -6,28 +6,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from amzn_match.errors import UserError
-from amzn_match.readers.batches import spelling_key
 from amzn_match.readers.catalogs import stock
 from amzn_match.readers.catalogs.kinds import OPTION
 from amzn_match.readers.catalogs.layout import TEXT
-from amzn_match.readers.cells import VALUE_SEPARATOR, folded, is_blank
+from amzn_match.readers.cells import VALUE_SEPARATOR, distinct, folded, is_blank
+from amzn_match.schema import spelling_key
 
-_IN_STOCK = "instock"
 _MAX_CHARACTERS = 200
 # Each of these columns' parts is a value too.
 _SEPARATORS = {"category": ">", "tags": ","}
 
 
-def label(name: str, value: str) -> str:
-    """The label that a filter asks for."""
-    key, values = spelling_key(name), pa.array([value.strip()], TEXT)
-    if key != _IN_STOCK:
-        return f"{key}={folded(values)[0]}"
-    (state,) = stock.stock_states(values)
-    if state == stock.UNKNOWN:
-        raise UserError(f"in_stock is true or false, not {value[:80]!r}.")
-    return f"{key}={'true' if state == stock.IN_STOCK else 'false'}"
+def stock_states(cells: pa.Array) -> np.ndarray:
+    values, value_of_row = distinct(cells)
+    return np.array(list(map(stock.stock_state, values.to_pylist())), int)[value_of_row]
 
 
 def attribute_labels(
@@ -36,7 +28,7 @@ def attribute_labels(
     """The labels of these columns, with the product of each. `owner` is each row's product."""
     labels, owners = [pa.array([], TEXT)], [owner[:0]]
     for name, column in cells.items():
-        if (key := spelling_key(name.removeprefix(OPTION))) == _IN_STOCK:
+        if (key := spelling_key(name.removeprefix(OPTION))) == stock.FILTER_NAME:
             continue
         lists = [_split(column, owner, VALUE_SEPARATOR)]
         if key in _SEPARATORS:
@@ -51,11 +43,11 @@ def attribute_labels(
 
 def stock_labels(cells: pa.Array, owner: np.ndarray) -> tuple[pa.Array, np.ndarray]:
     """A product is in stock if any variant is, and out of stock only if all are known to be."""
-    states, owner = stock.stock_states(cells)[~is_blank(cells)], owner[~is_blank(cells)]
+    states, owner = stock_states(cells)[~is_blank(cells)], owner[~is_blank(cells)]
     is_sold = np.bincount(owner, states == stock.IN_STOCK) > 0
     is_gone = np.bincount(owner, states == stock.OUT_OF_STOCK) == np.bincount(owner).clip(1)
     known = np.flatnonzero(is_sold | is_gone)
-    return _labels(_IN_STOCK, pa.array(is_sold[known]).cast(TEXT)), known
+    return _labels(stock.FILTER_NAME, pa.array(is_sold[known]).cast(TEXT)), known
 
 
 def _split(cells: pa.Array, owner: np.ndarray, separator: str) -> tuple[pa.Array, np.ndarray]:

@@ -7,8 +7,8 @@ import unicodedata
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from amzn_match.readers.batches import spelling_key
 from amzn_match.readers.cells import NO_ID_PATTERN, VALUE_SEPARATOR, is_blank, matching
+from amzn_match.schema import spelling_key
 
 
 class Kind(enum.StrEnum):

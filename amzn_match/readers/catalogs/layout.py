@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from amzn_match.readers.batches import Columns, spelling_key
+from amzn_match.readers.batches import Columns
 from amzn_match.readers.catalogs.kinds import OPTION
 from amzn_match.readers.cells import first_filled, is_blank
+from amzn_match.schema import spelling_key
 
 TEXT = pa.large_string()  # A column may pass 2 GB.
 _NAMED_VALUES = 5

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from amzn_match.readers.batches import Columns, spelling_key
+from amzn_match.readers.batches import Columns
 from amzn_match.readers.catalogs.layout import Layout, Rows
 from amzn_match.readers.cells import blanked, first_filled, is_blank, matching
+from amzn_match.schema import spelling_key
 
 _SOURCE_TYPE = r'(?s)^(?:default|trained_algorithmic_media)?:\s*(?:"(.*)"|(.*))$'
 # The specification's attributes that serve Google, and RSS's and Atom's own.

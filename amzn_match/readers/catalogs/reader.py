@@ -13,6 +13,7 @@ from amzn_match.errors import UserError
 from amzn_match.readers.audit import EMPTY_ROW, TOTAL_ROW, Audit, Sieve, summarize
 from amzn_match.readers.batches import Batch, Columns
 from amzn_match.readers.catalogs import stock
+from amzn_match.readers.catalogs.attributes import stock_states
 from amzn_match.readers.catalogs.kinds import Kind
 from amzn_match.readers.catalogs.layout import TEXT, Rows
 from amzn_match.readers.catalogs.layouts import LAYOUTS, choose_layout
@@ -117,7 +118,7 @@ def read_products(
     products = fold_variants(cells, ids.filter(kept), other_ids, schema)
 
     for column in (column for column in schema.filters if schema.kinds.get(column) == Kind.STOCK):
-        is_known = stock.stock_states(cells[column]) != stock.UNKNOWN
+        is_known = stock_states(cells[column]) != stock.UNKNOWN
         rows.note_unknown(column, cells[column], is_known, "it is neither in nor out of stock")
     audit.notes += rows.notes
     audit.notes["no title"] = int(is_blank(products["title"].combine_chunks()).sum())

@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from amzn_match.config import DataSettings, name_pairs
 from amzn_match.errors import UserError
-from amzn_match.readers.batches import Columns, spelling_key
+from amzn_match.readers.batches import Columns
 from amzn_match.readers.catalogs.kinds import NOT_FILTERED, OPTION, SEARCHED, Kind, infer_kind
 from amzn_match.readers.catalogs.layout import Layout
 from amzn_match.readers.catalogs.layouts import LAYOUTS
+from amzn_match.schema import spelling_key
 
 _NAMES_SHOWN = 12
 

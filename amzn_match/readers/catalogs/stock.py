@@ -1,11 +1,8 @@
 """The words with which shops say whether a product is in stock."""
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import re
 
-from amzn_match.readers.cells import distinct, matching
-
+FILTER_NAME = "instock"
 IN_STOCK, OUT_OF_STOCK, UNKNOWN = 1, 0, -1
 
 _IN_STOCK = r"""
@@ -23,13 +20,16 @@ _OUT_OF_STOCK = r"""
 """
 
 
-def stock_states(cells: pa.Array) -> np.ndarray:
-    """IN_STOCK, OUT_OF_STOCK or UNKNOWN for each cell, which may be schema.org's address."""
-    values, value_of_row = distinct(cells)
-    values = pc.replace_substring_regex(pc.utf8_lower(values), r"^https?://schema\.org/", "")
-    values = pc.replace_substring_regex(values, r"(\pL)[-_ ]+", r"\1 ")
-    cases = [
-        matching(values, words.replace("\n    ", "").strip())
-        for words in (_IN_STOCK, _OUT_OF_STOCK)
-    ]
-    return np.select(cases, [IN_STOCK, OUT_OF_STOCK], UNKNOWN)[value_of_row]
+_PATTERNS = {
+    state: re.compile(words.replace("\n    ", "").strip())
+    for state, words in ((IN_STOCK, _IN_STOCK), (OUT_OF_STOCK, _OUT_OF_STOCK))
+}
+
+
+def stock_state(text: str) -> int:
+    """IN_STOCK, OUT_OF_STOCK or UNKNOWN. The text may be schema.org's address."""
+    words = re.sub(r"^https?://schema\.org/", "", text.strip().lower())
+    words = re.sub(r"(?<=[^\W\d_])[-_ ]+", " ", words)
+    return next(
+        (state for state, pattern in _PATTERNS.items() if pattern.fullmatch(words)), UNKNOWN
+    )

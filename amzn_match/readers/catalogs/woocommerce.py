@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from amzn_match.readers.batches import Columns, spelling_key
+from amzn_match.readers.batches import Columns
 from amzn_match.readers.catalogs.kinds import OPTION
 from amzn_match.readers.catalogs.layout import Layout, Rows
 from amzn_match.readers.cells import VALUE_SEPARATOR, blanked, is_blank, matching
+from amzn_match.schema import spelling_key
 
 _SPELLINGS = {
     "product_id": ["ID", "SKU"],

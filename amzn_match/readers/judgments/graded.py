@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from amzn_match import storage
 from amzn_match.config import InputSettings
 from amzn_match.errors import UserError
-from amzn_match.readers.batches import Batch, Columns, spelling_key
+from amzn_match.readers.batches import Batch, Columns
 from amzn_match.readers.cells import distinct, is_blank, matching, single_spaced, trimmed
 from amzn_match.readers.formats.files import Piece
 from amzn_match.readers.formats.tables import (
@@ -25,7 +25,7 @@ from amzn_match.readers.formats.tables import (
 from amzn_match.readers.judgments import trec
 from amzn_match.readers.judgments.ratings import RatingScale
 from amzn_match.readers.logs.events import UNUSED_JUDGMENT
-from amzn_match.schema import trec_id
+from amzn_match.schema import spelling_key, trec_id
 
 LAYOUTS = {
     "esci": Columns(
@@ -169,8 +169,8 @@ def _grades(batch: Batch, labels: pa.Array, layout: str) -> np.ndarray:
 
 def queries_beside(path: str) -> str | None:
     """WANDS keeps its queries in a file of their own."""
-    beside = re.sub(r"label\.csv$", "query.csv", path)
-    return beside if beside != path and storage.match(glob.escape(beside)) else None
+    sibling = re.sub(r"label\.csv$", "query.csv", path)
+    return sibling if sibling != path and storage.match(glob.escape(sibling)) else None
 
 
 def _query_texts(file: Piece, queries_path: str | None, settings: InputSettings) -> dict[str, str]:

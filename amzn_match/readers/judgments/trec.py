@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from amzn_match.artifacts import write_text
 from amzn_match.errors import UserError
-from amzn_match.readers.batches import Batch, spelling_key
+from amzn_match.readers.batches import Batch
 from amzn_match.readers.formats.files import (
     MAX_ROW_BYTES,
     Piece,
@@ -19,7 +19,7 @@ from amzn_match.readers.formats.files import (
     open_text,
     oversized_row_error,
 )
-from amzn_match.schema import trec_id
+from amzn_match.schema import spelling_key, trec_id
 
 _QUERY_ID_HEADERS = {"id", "qid", "queryid"}
 _QRELS = "query_id 0 product_id grade"

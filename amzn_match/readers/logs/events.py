@@ -8,9 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from amzn_match.errors import UserError
-from amzn_match.hashing import hash_quickly
 from amzn_match.readers.audit import EMPTY_ROW, TOTAL_ROW, Audit, Sieve
-from amzn_match.readers.batches import Batch, spelling_key
+from amzn_match.readers.batches import Batch
 from amzn_match.readers.cells import (
     NO_ID_PATTERN,
     NULL,
@@ -19,13 +18,14 @@ from amzn_match.readers.cells import (
     contiguous,
     distinct,
     folded,
+    hash_quickly,
     is_blank,
     matching,
     trimmed,
 )
 from amzn_match.readers.logs.schema import LogSchema
 from amzn_match.readers.logs.times import FIRST_YEAR, LAST_YEAR, NO_TIME, TimeFormat
-from amzn_match.schema import MAX_QUERY_CHARACTERS, Event
+from amzn_match.schema import MAX_QUERY_CHARACTERS, Event, spelling_key
 
 NO_ID = 0
 # Beside the events on a product: a search, a visitor's turn to something else, and a list that is

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from amzn_match.config import DataSettings, InputSettings, name_pairs
 from amzn_match.errors import UserError
-from amzn_match.readers.batches import Batch, Columns, spelling_key
+from amzn_match.readers.batches import Batch, Columns
 from amzn_match.readers.formats.files import Piece
 from amzn_match.readers.formats.tables import (
     allows_nesting,
@@ -23,6 +23,7 @@ from amzn_match.readers.logs import ga4, ubi
 from amzn_match.readers.logs.events import ACTIONS, IGNORED, UNKNOWN, Actions, timestamps
 from amzn_match.readers.logs.schema import VISITOR_COLUMNS, LogSchema, is_client_a_service
 from amzn_match.readers.logs.times import TimeFormat
+from amzn_match.schema import spelling_key
 
 _PLAIN = Columns(
     required=("query", "product_id", "event"),
@@ -96,8 +97,8 @@ class LogReader:
 
     def companions(self, path: str) -> list[str]:
         """The other files that reading this one depends on."""
-        beside = graded.queries_beside(path)
-        return list(filter(None, [self.judged_queries or beside]))
+        sibling = graded.queries_beside(path)
+        return list(filter(None, [self.judged_queries or sibling]))
 
     def split(self, file: Piece, piece_bytes: int) -> list[Piece]:
         is_log = self.layout(file)[0] in _TITLES

@@ -1,1 +1,0 @@
-"""Text as the model reads it: words, tokens, the vocabulary and the TFRecord layout."""

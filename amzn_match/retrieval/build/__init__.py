@@ -1,0 +1,1 @@
+"""From a catalogue and a model to the stores. Search itself needs none of this."""

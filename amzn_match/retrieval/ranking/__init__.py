@@ -1,0 +1,1 @@
+"""From a parsed query to candidates, scores and the cut-off."""

@@ -1,0 +1,1 @@
+"""The memory-mapped arrays of an index, each with the loops that read it."""

@@ -1,0 +1,116 @@
+"""BM25 over stemmed words."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+import Stemmer
+from farmhash import Fingerprint64
+
+from amzn_match.artifacts.arrays import Arrays
+from amzn_match.errors import UserError
+from amzn_match.kernels import kernel
+from amzn_match.retrieval.stores.selection import top_places
+from amzn_match.text.hash_table import MISSING, HashTable
+
+_NO_FILTER = np.zeros(0, bool)
+
+
+def stem(words: Sequence[str], language: str) -> list[str]:
+    if language == "none":
+        return list(words)
+    try:
+        return list(Stemmer.Stemmer(language, 0).stemWords(words))
+    except KeyError:
+        known = ", ".join(Stemmer.algorithms())
+        raise UserError(f"--language={language} is unknown. Choose none, {known}.") from None
+
+
+@dataclasses.dataclass(frozen=True)
+class LexicalIndex(Arrays):
+    """Term t is in `products[offsets[t]:offsets[t + 1]]`, and adds those `weights` to their scores.
+
+    Methods take a query as an array of terms, in which a word that no product has is MISSING.
+    """
+
+    stems: HashTable
+    offsets: np.ndarray
+    products: np.ndarray
+    weights: np.ndarray
+
+    def terms(self, words: Sequence[str], language: str) -> np.ndarray:
+        keys = map(Fingerprint64, stem(words, language))
+        return np.array(list(map(self.stems.find, keys)), np.int64)
+
+    def best(self, terms: np.ndarray, k: int, allowed: np.ndarray | None) -> np.ndarray:
+        """The k allowed products with the highest scores, in no order."""
+        mask = _NO_FILTER if allowed is None else allowed
+        products, scores = _score_all(self.offsets, self.products, self.weights, terms, mask)
+        return products[top_places(products, scores, k)]
+
+    def term_weights(self, terms: np.ndarray, products: np.ndarray) -> np.ndarray:
+        """[terms, products]: what each term adds to each score, which is 0 where it is absent."""
+        return _term_weights(self.offsets, self.products, self.weights, terms, products)
+
+    def scores(self, terms: np.ndarray, products: np.ndarray) -> np.ndarray:
+        return self.term_weights(terms, products).sum(axis=0)
+
+    def products_with_all(self, terms: np.ndarray) -> np.ndarray:
+        if MISSING in terms:
+            return np.zeros(0, np.int64)
+        rarest = terms[np.argmin(self.offsets[terms + 1] - self.offsets[terms])]
+        products = self.products[self.offsets[rarest] : self.offsets[rarest + 1]].astype(np.int64)
+        return products if len(terms) == 1 else products[self.term_weights(terms, products).all(0)]
+
+
+@kernel
+def _score_all(
+    offsets: np.ndarray,
+    products: np.ndarray,
+    weights: np.ndarray,
+    terms: np.ndarray,
+    allowed: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The allowed products that have a term, and their scores. An empty mask allows all."""
+    postings = size = 0
+    for term in terms:
+        if term != MISSING:
+            postings += offsets[term + 1] - offsets[term]
+            size = max(size, products[offsets[term + 1] - 1] + 1)
+    sums, found, count = np.zeros(size, np.float32), np.empty(postings + 1, np.int64), 0
+    for term in terms:
+        if term != MISSING:
+            for at in range(offsets[term], offsets[term + 1]):
+                product = products[at]
+                found[count] = product
+                count += (sums[product] == 0) & (len(allowed) == 0 or allowed[product])
+                sums[product] += weights[at]
+    scores = np.empty(count, np.float32)
+    for at in range(count):
+        scores[at] = sums[found[at]]
+    return found[:count], scores
+
+
+@kernel
+def _term_weights(
+    offsets: np.ndarray,
+    products: np.ndarray,
+    weights: np.ndarray,
+    terms: np.ndarray,
+    wanted: np.ndarray,
+) -> np.ndarray:
+    result = np.zeros((len(terms), len(wanted)), np.float32)
+    places = np.empty(len(wanted), np.int64)
+    for row in range(len(terms)):
+        if terms[row] != MISSING:
+            # Binary searches in step, so that none waits for its own last look-up.
+            places[:], length = offsets[terms[row]], offsets[terms[row] + 1] - offsets[terms[row]]
+            while length > 1:
+                half = length // 2
+                for column in range(len(wanted)):
+                    places[column] += half * (products[places[column] + half] <= wanted[column])
+                length -= half
+            for column in range(len(wanted)):
+                if products[places[column]] == wanted[column]:
+                    result[row, column] = weights[places[column]]
+    return result

@@ -1,0 +1,1 @@
+"""Text as a model reads it: the rules, the vocabulary, and their executor without TensorFlow."""

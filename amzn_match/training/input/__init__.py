@@ -1,0 +1,1 @@
+"""A data folder to batches of tokenised pairs."""

@@ -1,0 +1,108 @@
+"""Each step's pairs: drawn from the TFRecords, and made up from the catalogue.
+
+They depend on the seed and the step alone, so a resumed run and every worker see the same ones.
+"""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from amzn_match.config import TrainSettings
+from amzn_match.model.text import as_tensor
+from amzn_match.schema import Label
+from amzn_match.training.input.data import RecordWindows, TrainingData
+from amzn_match.training.input.prefetch import prefetched
+from amzn_match.training.input.pseudo_queries import PseudoQueries
+from amzn_match.training.input.windows import Pairs, tokenize_pairs
+from amzn_match.training.plan import Plan
+
+_PSEUDO_WINDOW_PAIRS = 1 << 17
+_IMPRESSED_PER_PURCHASED = 0.4
+_LOG_STREAM, _PSEUDO_STREAM, _PRODUCT_ORDER = range(3)
+
+
+class PairSource:
+    def __init__(self, data: TrainingData, plan: Plan, settings: TrainSettings, seed: int) -> None:
+        self._data, self._plan, self._settings, self._seed = data, plan, settings, seed
+        self._tokenizer = data.tokenizer
+
+    def steps(self, first_step: int, early: bool) -> Iterator[Pairs]:
+        """Endless. With `early`, the validation period's events are left out."""
+        streams = []
+        if self._plan.pseudo_pairs < self._plan.batch_size:
+            streams.append(self._from_log(first_step, early))
+        if self._plan.pseudo_pairs:
+            streams.append(self._from_catalog(first_step))
+        everything = np.arange(self._plan.batch_size)
+        for parts in zip(*streams, strict=True):
+            yield parts[0] if len(parts) == 1 else Pairs.concat(parts).select(everything)
+
+    def draw(self, pairs: Pairs, count: int, rng: np.random.Generator) -> tuple[Pairs, np.ndarray]:
+        """The order in which a window's pairs are trained on, and the window with loss weights."""
+        if self._settings.loss == "hinge":
+            return pairs, np.resize(rng.permutation(np.flatnonzero(pairs.weights)), count)
+        # Drawing by weight, not weighting the loss, keeps one popular pair from ruling its batch.
+        draw_weights = np.sqrt(pairs.weights, dtype=np.float64)
+        impressed = pairs.labels == Label.IMPRESSED
+        room = _IMPRESSED_PER_PURCHASED * draw_weights[~impressed].sum()
+        room *= self._settings.impressed_weight > 0
+        draw_weights[impressed] *= min(room / max(draw_weights[impressed].sum(), 1), 1)
+        ends = np.cumsum(draw_weights)
+        order = np.searchsorted(ends, (np.arange(count) + rng.random()) / count * ends[-1])
+        weights = np.where(impressed, self._settings.impressed_weight, 1).astype(np.float32)
+        return dataclasses.replace(pairs, weights=weights), rng.permutation(order)
+
+    @functools.cached_property
+    def _windows(self) -> RecordWindows:
+        return RecordWindows(self._data, with_random=self._settings.loss == "hinge")
+
+    def _from_log(self, first_step: int, early: bool) -> Iterator[Pairs]:
+        size = self._plan.batch_size - self._plan.pseudo_pairs
+        steps_per_window = max(int(self._windows.pairs_per_window / size), 1)
+        first_window, skipped = divmod(first_step, steps_per_window)
+        for number, (pairs, early_weights) in enumerate(
+            self._windows.cycle(first_window), first_window
+        ):
+            if early:
+                pairs = dataclasses.replace(pairs, weights=early_weights)
+            rng = np.random.default_rng([self._seed, _LOG_STREAM, number])
+            pairs, order = self.draw(pairs, steps_per_window * size, rng)
+            yield from map(pairs.select, order.reshape(-1, size)[skipped:])
+            skipped = 0
+
+    @functools.cached_property
+    def _pseudo_queries(self) -> PseudoQueries:
+        return PseudoQueries(self._data.catalog, self._data.vocabulary, self._settings.typo_rate)
+
+    def _from_catalog(self, first_step: int) -> Iterator[Pairs]:
+        size, products = self._plan.pseudo_pairs, self._data.manifest.facts["products"]
+        steps_per_window = max(min(_PSEUDO_WINDOW_PAIRS, 32 * products) // size, 1)
+        first_window, skipped = divmod(first_step, steps_per_window)
+        order = np.arange(steps_per_window * size)
+        windows = (self._pseudo_window(n, len(order)) for n in itertools.count(first_window))
+        steps = (
+            pairs.select(own) for pairs in prefetched(windows) for own in order.reshape(-1, size)
+        )
+        return itertools.islice(steps, skipped, None)
+
+    def _pseudo_window(self, number: int, count: int) -> Pairs:
+        texts = self._data.catalog["words"]
+        products = self._product_order(number * count, count, len(texts))
+        rng = np.random.default_rng([self._seed, _PSEUDO_STREAM, number])
+        queries = self._pseudo_queries.make(products, rng)
+        tokenized = tokenize_pairs(
+            self._tokenizer, as_tensor(queries), as_tensor(texts.take(products))
+        )
+        labels, weights = np.full(count, Label.PURCHASED), np.ones(count)
+        return Pairs.of(tokenized, self._data.vocabulary.rows, labels, weights)
+
+    def _product_order(self, start: int, count: int, products: int) -> np.ndarray:
+        """A stretch of endless passes over the catalogue, each in a new order."""
+        passes = [
+            np.random.default_rng([self._seed, _PRODUCT_ORDER, number]).permutation(products)
+            for number in range(start // products, (start + count - 1) // products + 1)
+        ]
+        return np.concatenate(passes)[start % products :][:count]
