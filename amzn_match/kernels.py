@@ -1,5 +1,6 @@
 """The decorator for inner loops, which Numba compiles on their first call and keeps on disk."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -14,7 +15,10 @@ Function = TypeVar("Function", bound=Callable[..., object])
 def kernel(function: Function) -> Function:
     """Compiles a function of arrays. It runs without Python's lock, and may reorder sums."""
     options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-    return numba.njit(cache=True, **options)(function)  # type: ignore[call-overload]
+    compiled = numba.njit(**options)(function)  # type: ignore[call-overload]
+    with contextlib.suppress(RuntimeError):  # A service may have no folder that it can write.
+        compiled.enable_caching()
+    return compiled
 
 
 @intrinsic

@@ -17,10 +17,8 @@ def run(arguments: Arguments) -> None:
     """Serve search, embeddings and a page over HTTP, and follow changes of the index."""
     index_dir, settings = Path(arguments.path("index_dir")), arguments.settings(ServeSettings)
     arguments.check_against(read_manifest(index_dir, "index"), index_dir)
-    token, listeners = (
-        read_token(settings.host),
-        bind(settings.host, settings.port, settings.workers),
-    )
+    token = read_token(settings.host)
+    listeners = bind(settings.host, settings.port, settings.workers)
     with tempfile.TemporaryDirectory(prefix="amzn_match-") as private_dir:
         # Read as the client is imported. Through these files, any worker gives all workers' counts.
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = private_dir

@@ -73,10 +73,8 @@ class Task:
 
     def score(self, scores: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
         """Each query's metrics, NaN where one does not apply, and the three classes' scores."""
-        row_of, rng = (
-            {product: row for row, product in enumerate(self.ids)},
-            np.random.default_rng(0),
-        )
+        row_of = {product: row for row, product in enumerate(self.ids)}
+        rng = np.random.default_rng(0)
         values, classes = [], []
         for grades, row in zip(self.grades, scores, strict=True):
             best = top_rows(row, metrics.DEPTH)

@@ -124,10 +124,8 @@ def _made_up(new: Index, live: Index | None) -> Judged:
 def _scores(index: Index, judged: Judged, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """nDCG@10 as systems by queries, and whether each query is new to the index."""
     systems, ids = Systems(index), index.products.ids
-    scores, is_new = (
-        np.zeros((len(names), len(judged.queries))),
-        np.zeros(len(judged.queries), bool),
-    )
+    scores = np.zeros((len(names), len(judged.queries)))
+    is_new = np.zeros(len(judged.queries), bool)
     for number, match in enumerate(index.match(judged.queries)):
         is_new[number] = not len(match.history.products)
         for row, name in enumerate(names):

@@ -99,10 +99,8 @@ class Index:
         self, queries: Sequence[str], settings: SearchSettings = SearchSettings()
     ) -> Iterator[Match]:
         allowed = self.stores.attributes.allowed(settings.filter, len(self.products))
-        scope, queries = (
-            Scope(max(settings.k, _MIN_DEPTHS[settings.mode]), allowed),
-            _as_texts(queries),
-        )
+        scope = Scope(max(settings.k, _MIN_DEPTHS[settings.mode]), allowed)
+        queries = _as_texts(queries)
         for at in range(0, len(queries), _QUERIES_AT_ONCE):
             some = queries[at : at + _QUERIES_AT_ONCE]
             parsed = parse_queries(some, self._lexicon, respells=settings.mode == "hybrid")

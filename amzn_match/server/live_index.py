@@ -66,10 +66,8 @@ class LiveIndex:
             self.current = self._load(self._seen)
         except Exception as error:  # Whatever is wrong with the new one, the old one still works.
             self.failures += 1
-            earlier, self.error = (
-                self.error,
-                str(error) if isinstance(error, UserError) else repr(error),
-            )
+            earlier = self.error
+            self.error = str(error) if isinstance(error, UserError) else repr(error)
             if self.error != earlier:
                 _log.warning("Keeping index %s. %s", self.current.fingerprint, self.error)
         else:

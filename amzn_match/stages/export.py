@@ -64,10 +64,8 @@ def exporting(
 def _write(model_dir: Path, manifest: artifacts.Manifest, folder: Path) -> str:
     """Writes the SavedModel, and returns a fingerprint of all that decides its vectors."""
     facts, checkpoint = manifest.facts, model_dir / manifest.facts["checkpoint"]
-    vocabulary, settings = (
-        Vocabulary.load(checkpoint, manifest),
-        ModelSettings.pick(manifest.settings),
-    )
+    vocabulary = Vocabulary.load(checkpoint, manifest)
+    settings = ModelSettings.pick(manifest.settings)
     model = restore_model(checkpoint, vocabulary, facts["plan"]["embedding_dim"], settings)
     write_saved_model(model, Tokenizer(vocabulary), folder)
     (folder / EXTRA_ASSETS_FOLDER).mkdir()

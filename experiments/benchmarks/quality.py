@@ -75,10 +75,8 @@ def main(_: list[str]) -> None:
         times.append([f"{name}: training alone", f"{trained.result:.1f}"])
         cosines, bm25 = np.load(work / "scores.npy"), np.array(list(task.bm25())).clip(0)
         fused = np.add(*(x / x.max(axis=1, keepdims=True).clip(1e-9) for x in (cosines, bm25)))
-        systems[name], systems[f"{name}, with BM25"] = (
-            matching(task, cosines),
-            matching(task, fused),
-        )
+        systems[name] = matching(task, cosines)
+        systems[f"{name}, with BM25"] = matching(task, fused)
         if peer == "static":
             reached = seconds_to_reach(data_dir, task, systems[name][:, 0].mean())
             times.append(["Our training, until it passes that one's Recall@100", f"{reached:.1f}"])

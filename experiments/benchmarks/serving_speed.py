@@ -174,10 +174,8 @@ def _meilisearch(work: Path) -> Iterator[Server]:
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def call(path: str, content: object = None, method: str | None = None) -> Any:
-        body, kind = (
-            json.dumps(content).encode() if content else None,
-            {"Content-Type": "application/json"},
-        )
+        body = json.dumps(content).encode() if content else None
+        kind = {"Content-Type": "application/json"}
         request = urllib.request.Request(
             f"http://127.0.0.1:{port}{path}", body, kind, method=method
         )

@@ -58,10 +58,8 @@ def test_bulk_files_touch_only_the_vector_and_the_cutoff_is_translated(source, t
     found = np.array([line["doc"]["v"] for line in lines[1::2]], np.float32)
     np.testing.assert_array_equal(found, list(expected.values()))
 
-    query, cosine = (
-        json.loads((tmp_path / "query.json").read_text()),
-        index.calibration.cutoff.score_for(None),
-    )
+    query = json.loads((tmp_path / "query.json").read_text())
+    cosine = index.calibration.cutoff.score_for(None)
     if engine == "opensearch":
         score = query["query"]["hybrid"]["queries"][1]["knn"]["v"]["min_score"]
         assert 2 * score - 1 == pytest.approx(cosine)

@@ -46,10 +46,8 @@ def read(tmp_path):
         path = tmp_path / name
         if content is not None:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        reader, file = (
-            LogReader(InputSettings.pick(settings), DataSettings.pick(settings)),
-            Piece(str(path)),
-        )
+        reader = LogReader(InputSettings.pick(settings), DataSettings.pick(settings))
+        file = Piece(str(path))
         variants = pa.array([[]] * len(IDS), pa.list_(pa.string()))
         products = ProductIds(pa.table({"product_id": IDS, "variants": variants}))
         schema = reader.schema(file)

@@ -69,3 +69,11 @@ def test_commands_that_need_neither_tensorflow_nor_beam(demo, tmp_path, flags):
     ]
     result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_kernels_run_where_no_folder_can_hold_their_cache():
+    code = "from amzn_match.text.words import Words; print(Words.split(b'a b\\n').by_text())"
+    # This locator takes only NUMBA_CACHE_DIR, which is not set.
+    env = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=env)
+    assert result.stdout == "[['a', 'b']]\n", result.stderr

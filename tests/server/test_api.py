@@ -138,10 +138,8 @@ def test_a_token_and_a_switch_under_load(demo, serving, write_csv, tmp_path):
             update_index(folder, write_csv("c.csv", ("product_id", "title"), ("00001", title)))
             return wait_for(client, lambda health: health["index"] != after)["index"]
 
-        first, askers = (
-            client.get("/health").json()["index"],
-            [pool.submit(keep_asking) for _ in range(4)],
-        )
+        first = client.get("/health").json()["index"]
+        askers = [pool.submit(keep_asking) for _ in range(4)]
         try:
             second = publish("Second", after=first)
             vectors = live_version(folder) / "vectors.codes.npy"

@@ -22,10 +22,8 @@ class Token(NamedTuple):
 
 def explain(match: Match, mode: str, products: np.ndarray) -> list[list[Token]]:
     """Each product's strongest words."""
-    stores, spelling = (
-        match.stores,
-        match.query.respelt if mode == "hybrid" else match.query.literal,
-    )
+    stores = match.stores
+    spelling = match.query.respelt if mode == "hybrid" else match.query.literal
     words: dict[str, Word] = {word.text: word for word in spelling.words}
     if mode == "lexical":
         terms = np.array([word.term for word in words.values()], np.int64)

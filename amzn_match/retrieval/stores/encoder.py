@@ -98,10 +98,8 @@ class Encoder:
     def embed(self, words: Words, tower: Tower, out: np.ndarray | None = None) -> np.ndarray:
         """`encode` for texts that are already split."""
         table, most = self._weights.table, self._settings["max_words"][tower]
-        within, across = (
-            self.tokenizer.within_words(words),
-            self.tokenizer.across_words(words, most),
-        )
+        within = self.tokenizer.within_words(words)
+        across = self.tokenizer.across_words(words, most)
         out = np.empty((words.text_count, self.width), np.float32) if out is None else out
         sums = [_sum_bags(table.codes, table.scales, *bags) for bags in (within, across)]
         _pool(*sums[0], *sums[1], words.ids, words.offsets, most, self._weights.affine[tower], out)
@@ -114,10 +112,8 @@ def _sum_bags(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each bag's sum of table rows, and how many it has."""
     width, start = codes.shape[1], np.int64(codes.ctypes.data)
-    sums, counts = (
-        np.zeros((len(offsets) - 1, width), np.float32),
-        np.zeros(len(offsets) - 1, np.int64),
-    )
+    sums = np.zeros((len(offsets) - 1, width), np.float32)
+    counts = np.zeros(len(offsets) - 1, np.int64)
     for bag in range(len(counts)):
         for at in range(offsets[bag], offsets[bag + 1]):
             if at + ROWS_AHEAD < len(rows):
