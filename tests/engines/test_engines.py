@@ -74,7 +74,7 @@ def test_a_name_cannot_carry_sql():
 
 @pytest.mark.skipif(not DATABASE, reason="AMZN_MATCH_TEST_POSTGRES names no PostgreSQL database")
 def test_pgvectors_top_100_agrees_with_ours(source, tmp_path):
-    (index_dir, index, _), name = source, f"test_{uuid.uuid4().hex}"
+    (index_dir, index, vectors), name = source, f"test_{uuid.uuid4().hex}"
 
     def psql(*arguments):
         command = ["psql", "-XqAt", "-v", "ON_ERROR_STOP=1", DATABASE, *arguments]
@@ -94,7 +94,13 @@ def test_pgvectors_top_100_agrees_with_ours(source, tmp_path):
             hits = index.search(text, mode="semantic", k=100, cutoff=False)
             for cutoff, found in ((-1, search(text, "100", "-1")), (lowest, search(text))):
                 expected = {hit.product_id: hit.score for hit in hits if hit.score >= cutoff}
-                assert found == pytest.approx(expected, abs=1e-5)
+                exact = {product: vectors[product] @ index.encode(text) for product in found}
+                assert found == pytest.approx(exact, abs=1e-5)
+                # Our own vectors have a byte a dimension, so the lists may differ at their edge.
+                edge = max(cutoff, hits[-1].score)
+                for product in found | expected:
+                    ours, theirs = expected.get(product, edge), found.get(product, edge)
+                    assert ours == pytest.approx(theirs, abs=3e-3)
         assert HOSTILE_ID in search("red sofa")
         assert search("") == {}
     finally:

@@ -79,7 +79,12 @@ def _quantize(vectors: np.ndarray, codes: np.ndarray, scales: np.ndarray) -> Non
         largest = np.float32(0)
         for value in vectors[row]:
             largest = max(largest, abs(value))
-        scales[row] = largest / 127
         factor = np.float32(127) / max(largest, np.float32(1e-30))
+        squares = code_squares = 0.0
         for column in range(vectors.shape[1]):
-            codes[row, column] = np.rint(vectors[row, column] * factor)
+            code = np.rint(vectors[row, column] * factor)
+            codes[row, column] = code
+            squares += np.float64(vectors[row, column]) ** 2
+            code_squares += code * code
+        # The vector keeps its length, so that a dot product of unit vectors stays a cosine.
+        scales[row] = np.sqrt(squares / max(code_squares, 1.0))
