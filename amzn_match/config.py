@@ -148,6 +148,12 @@ class DataSettings(Settings):
         (),
         "Catalogue columns that are searched, after the title. Default: texts and categories.",
     )
+    title_weight: int = setting(
+        3,
+        "How many times the model reads a title, for once of the other columns.",
+        least=1,
+        below=9,
+    )
     filter_columns: tuple[str, ...] = setting(
         (),
         "Catalogue columns that a search can filter by. Default: all but texts, links, images and "
@@ -231,7 +237,10 @@ class TokenSettings(Settings):
 @dataclasses.dataclass(frozen=True)
 class ModelSettings(Settings):
     embedding_dim: int | None = setting(
-        None, "Width of the table. Default: 512, or 256 above 200,000 products.", least=1
+        None,
+        "Width of the vectors. Default: 384, and 128 more with a teacher. Half of that above "
+        "200,000 products.",
+        least=1,
     )
     normalization: str = setting("none", "Applied in each tower after pooling.", ("none", "batch"))
     initializer: str = setting("normal", "The table's first values.", ("normal", "xavier"))
@@ -262,7 +271,14 @@ class TrainSettings(Settings):
     typo_rate: float = setting(
         0.2, "Softmax: share of those queries' words that are misspelt or inflected.", below=1
     )
-    language: str = setting("english", "The Snowball stemmer of the lexical search, or none.")
+    language: str = setting(
+        "auto", "The Snowball stemmer of the lexical search, or none. auto goes by the titles."
+    )
+    teacher: str = setting(
+        "auto",
+        "The pretrained sentence model that the table learns from: a name on huggingface.co, a "
+        "folder, or none. auto takes all-MiniLM-L6-v2 for English titles.",
+    )
 
 
 @dataclasses.dataclass(frozen=True)

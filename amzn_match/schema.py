@@ -40,6 +40,10 @@ class Tower(enum.IntEnum):
     PRODUCT = 1
 
 
+OTHER_FIELDS = ("brand", "category", "tags", "description")
+"""What is searched beside the title. Each searched column belongs to one of these."""
+
+
 def spelling_key(name: str) -> str:
     """A column's name without case, punctuation, or the `g:` of Google's feeds."""
     return re.sub(r"^\s*g:|[\W_]", "", name.casefold())

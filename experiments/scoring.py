@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from amzn_match.evaluation import metrics
 from amzn_match.readers.judgments.trec import read_qrels, read_queries
+from amzn_match.retrieval.build.catalog import completed
+from amzn_match.retrieval.build.phrases import split_catalog
 from amzn_match.retrieval.build.word_stores import build_lexical
 from amzn_match.retrieval.stores.selection import top_rows
 from amzn_match.schema import Tower, trec_id
@@ -55,14 +57,11 @@ class Task:
 
     def bm25(self) -> Iterable[np.ndarray]:
         """A product with no word of the query is not returned at all."""
-        normalizer = Normalizer(RULES)
-        products, queries = (
-            normalizer.with_pairs(normalizer.split(texts.to_pylist()))
-            for texts in (self.products, self.queries)
-        )
-        index, _ = build_lexical(products, "english")
-        for words in queries.by_text():
-            scores = index.scores(index.terms(words, "english"), np.arange(len(self.products)))
+        normalizer, size = Normalizer(RULES), len(self.products)
+        catalog = completed(pa.table({"title": self.products, "text": self.products}))
+        index, _ = build_lexical(split_catalog(catalog, normalizer), size, "english")
+        for words in normalizer.with_pairs(normalizer.split(self.queries.to_pylist())).by_text():
+            scores = index.scores(index.terms(words, "english"), np.arange(size))
             yield np.where(scores > 0, scores, -np.inf)
 
     def cosines(self, encoder: Trainer) -> Iterable[np.ndarray]:

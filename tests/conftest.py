@@ -3,6 +3,9 @@ import os
 from amzn_match.runtime import configure_tensorflow
 
 configure_tensorflow()
+# No test downloads a teacher, or finds one that was downloaded, unless it sets these itself.
+OWN_ENVIRONMENT = dict(os.environ)
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.path.join(os.devnull, "hub")}
 
 import csv  # noqa: E402
 import subprocess  # noqa: E402
@@ -60,6 +63,13 @@ def run(start):
         return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
     return run_command
+
+
+@pytest.fixture(scope="session")
+def online():
+    """The variables with which a command may download."""
+    cache = OWN_ENVIRONMENT.get("HF_HUB_CACHE", os.path.expanduser("~/.cache/huggingface/hub"))
+    return {"HF_HUB_OFFLINE": OWN_ENVIRONMENT.get("HF_HUB_OFFLINE", "0"), "HF_HUB_CACHE": cache}
 
 
 @pytest.fixture

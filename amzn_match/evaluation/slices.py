@@ -22,14 +22,14 @@ SLICES: dict[str, tuple[str, Callable[[Match], bool]]] = {
     "unseen": ("none in training", lambda match: not _past_events(match)),
     "unknown words": (
         "a word that no product has",
-        lambda match: MISSING in match.query.literal.terms,
+        lambda match: any(word.term == MISSING for word in match.query.literal.words),
     ),
     "digits": (
         "a size, model or part number",
         lambda match: any(map(str.isdigit, match.query.text)),
     ),
     "no BM25 result": (
-        "no word that any product has",
-        lambda match: all(term == MISSING for term in match.query.literal.terms),
+        "no word that any product has, even respelt",
+        lambda match: all(match.lexical_terms == MISSING),
     ),
 }

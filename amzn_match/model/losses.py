@@ -76,6 +76,7 @@ class InBatchSoftmax:
     """Cross-entropy of picking each query's own product out of all the batch's products.
 
     Another pair's product is no negative if that pair has the same query or the same product.
+    A product that the batch has n times counts 1 / n each time, or being popular would harm it.
     """
 
     settings: TrainSettings
@@ -87,7 +88,7 @@ class InBatchSoftmax:
             scores = _all_cosines_from_sums(queries, products, exchange)
         else:
             query, product = (_unit(exchange.concat(parts)) for parts in (queries, products))
-            scores = tf.matmul(query, product, transpose_b=True)
+            scores = _all_dots(query, product)
 
         @tf.custom_gradient
         def loss(scores: tf.Tensor) -> tuple[tf.Tensor, object]:
@@ -107,11 +108,21 @@ def _unit(vectors: tf.Tensor) -> tf.Tensor:
     return unit(vectors)
 
 
+@tf.custom_gradient
+def _all_dots(queries: tf.Tensor, products: tf.Tensor) -> tuple[tf.Tensor, object]:
+    """TensorFlow's own gradient multiplies by a transposed left side, which is half as fast."""
+
+    def gradient(up: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return tf.matmul(up, products), tf.transpose(tf.matmul(tf.transpose(queries), up))
+
+    return tf.matmul(queries, products, transpose_b=True), gradient
+
+
 def _all_cosines_from_sums(queries: Shards, products: Shards, exchange: Exchange) -> tf.Tensor:
     parts = [
         tf.concat(
             [
-                tf.matmul(query, product, transpose_b=True),
+                _all_dots(query, product),
                 [tf.reduce_sum(query * query, 1), tf.reduce_sum(product * product, 1)],
             ],
             axis=0,
@@ -129,10 +140,11 @@ def _cross_entropy(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The loss and its gradient together, which saves several passes over the scores."""
     own = tf.eye(scores.shape[0], dtype=tf.bool)
-    related = (targets.query_keys[:, None] == targets.query_keys) | (
-        targets.product_keys[:, None] == targets.product_keys
-    )
-    logits = tf.where(related & ~own, _MASKED, scores * scale)
+    same_product = targets.product_keys[:, None] == targets.product_keys
+    related = same_product | (targets.query_keys[:, None] == targets.query_keys)
+    repeats = tf.reduce_sum(tf.cast(same_product, tf.float32), 0)
+    logits = scores * scale
+    logits = tf.where(own, logits, tf.where(related, _MASKED, logits - tf.math.log(repeats)))
     log_chances = tf.nn.log_softmax(logits)
     shares = tf.math.divide_no_nan(targets.weights, tf.reduce_sum(targets.weights))
     gradient = (tf.exp(log_chances) - tf.cast(own, tf.float32)) * (scale * shares[:, None])

@@ -1,13 +1,14 @@
 """A searchable catalogue."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from amzn_match.artifacts import PathLike, reading
+from amzn_match.artifacts import Manifest, PathLike, reading
 from amzn_match.config import SearchSettings
 from amzn_match.errors import UserError
 from amzn_match.retrieval.migration import in_current_format
@@ -58,7 +59,7 @@ class Index:
         with in_current_format(index_dir) as folder, reading(folder, "index") as manifest:
             arrays: dict[str, Any] = {n: kind.load(folder / n) for n, kind in ARRAY_STORES.items()}
             encoder, vectors = Encoder.load(folder / MODEL_FOLDER), VectorIndex.load(folder)
-            stores = Stores(encoder, manifest.settings["language"], vectors, **arrays)
+            stores = Stores(encoder, stored_language(manifest), vectors, **arrays)
             model = manifest.facts["model_fingerprint"]
             return cls(stores, Calibration.load(folder), manifest.fingerprint, model)
 
@@ -103,14 +104,13 @@ class Index:
         queries = _as_texts(queries)
         for at in range(0, len(queries), _QUERIES_AT_ONCE):
             some = queries[at : at + _QUERIES_AT_ONCE]
-            parsed = parse_queries(some, self._lexicon, respells=settings.mode == "hybrid")
-            neighbors = [np.zeros(0, np.int64)] * len(parsed)
+            parsed = parse_queries(some, self._lexicon, rewrites=settings.mode == "hybrid")
+            neighbors: Iterator[np.ndarray] = itertools.repeat(np.zeros(0, np.int64))
             if settings.mode != "lexical":
-                vectors = np.array([query.respelt.vector for query in parsed])
-                neighbors = [
-                    found.products for found in self.stores.vectors.search(vectors, *scope)
-                ]
-            for query, nearest in zip(parsed, neighbors, strict=True):
+                vectors = np.array([each.vector for query in parsed for each in query.rewrites])
+                neighbors = (each.products for each in self.stores.vectors.search(vectors, *scope))
+            for query in parsed:
+                nearest = [next(neighbors) for _ in query.rewrites]
                 yield Match(query, nearest, scope, self._lexicon, self.calibration)
 
     def hits(self, products: np.ndarray, scores: np.ndarray) -> list[Hit]:
@@ -119,7 +119,14 @@ class Index:
 
     def warm_up(self) -> None:
         """Does the work that the first searches would otherwise wait for."""
-        self.search(f"{self.products.titles.take([0])[0]} wrmup")
+        title = self.products.titles.take([0])[0]
+        self.search(f"{title} wrmup without it")
+        self.search(f"{title} {title[:3]}")
+
+
+def stored_language(manifest: Manifest) -> str:
+    """The stemmer that `train` chose. In format 2 it is always the setting."""
+    return manifest.facts.get("language", manifest.settings["language"])
 
 
 def _as_texts(texts: Sequence[object]) -> list[str]:

@@ -39,7 +39,7 @@ def search(index: Index, request: SearchRequest) -> dict[str, Any]:
         reasons = explain(match, request.mode, products[:_MAX_EXPLAINED])
         for hit, passed, tokens in zip(hits, passes, reasons, strict=False):
             hit |= {"passes_cutoff": passed, "tokens": [token._asdict() for token in tokens]}
-        answer["cutoff"] = None if request.mode == "lexical" else match.cutoff(None)
+        answer["cutoff"] = None if request.mode == "lexical" else match.cutoff(request.mode, None)
     return answer
 
 

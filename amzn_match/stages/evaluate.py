@@ -77,6 +77,8 @@ def evaluate(
         source=Path(queries_file).name,
         products=len(index.products),
         learned_from=f"{facts['positive_event']} events" if has_log else "the catalogue alone",
+        teacher=facts.get("teacher", ""),
+        language=index.stores.language,
         precision=index.calibration.cutoff.default_precision if precision is None else precision,
         cutoff=index.calibration.cutoff.score_for(precision),
     )

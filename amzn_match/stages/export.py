@@ -3,9 +3,9 @@
 import contextlib
 import dataclasses
 import logging
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import xxhash
 
@@ -14,12 +14,12 @@ from amzn_match.artifacts.exports import add_export, latest_export
 from amzn_match.artifacts.folders import staging
 from amzn_match.config import ModelSettings, PublishSettings
 from amzn_match.model.tokenizer import Tokenizer
-from amzn_match.retrieval.build.behavior import BEHAVIOR_FILE
-from amzn_match.retrieval.ranking.calibration import CALIBRATION_FILE
+from amzn_match.retrieval.build.builder import copy_ranking_files
 from amzn_match.schema import EXTRA_ASSETS_FOLDER
 from amzn_match.text.vocabulary import Vocabulary
-from amzn_match.training.encoders import restore_model, weights_of
+from amzn_match.training.encoders import restore_model, taught_model, weights_of
 from amzn_match.training.saved_model import write_saved_model
+from amzn_match.training.teacher.lesson import Lesson
 from amzn_match.training.warm_up import WARM_UP_FILE, write_warm_up
 
 _log = logging.getLogger(__name__)
@@ -54,26 +54,31 @@ def exporting(
             yield latest
             return
         with staging(export_dir) as folder:
-            identity = _write(Path(model_dir), model, folder)
-            manifest = model.derive("export", fingerprint, model_fingerprint=identity)
+            manifest = model.derive("export", fingerprint, **_write(Path(model_dir), model, folder))
             manifest.write(folder, folder.rglob("*"))
             yield folder
             _log.info("Exported %s.", add_export(export_dir, folder, publish.keep_versions))
 
 
-def _write(model_dir: Path, manifest: artifacts.Manifest, folder: Path) -> str:
-    """Writes the SavedModel, and returns a fingerprint of all that decides its vectors."""
+def _write(model_dir: Path, manifest: artifacts.Manifest, folder: Path) -> dict[str, Any]:
+    """Writes the SavedModel, and returns the facts that the export adds to its model's."""
     facts, checkpoint = manifest.facts, model_dir / manifest.facts["checkpoint"]
     vocabulary = Vocabulary.load(checkpoint, manifest)
     settings = ModelSettings.pick(manifest.settings)
     model = restore_model(checkpoint, vocabulary, facts["plan"]["embedding_dim"], settings)
+    extras = model_dir / facts.get("calibration", facts["checkpoint"])  # The latter in format 2.
+    if lesson := Lesson.load(extras):
+        model, vocabulary = taught_model(model, vocabulary, lesson), lesson.vocabulary(vocabulary)
     write_saved_model(model, Tokenizer(vocabulary), folder)
     (folder / EXTRA_ASSETS_FOLDER).mkdir()
-    extras = model_dir / facts.get("calibration", facts["checkpoint"])  # The latter in format 2.
-    for name in (BEHAVIOR_FILE, CALIBRATION_FILE):
-        shutil.copyfile(extras / name, folder / EXTRA_ASSETS_FOLDER / name)
+    copy_ranking_files(extras, folder / EXTRA_ASSETS_FOLDER)
     write_warm_up(folder / EXTRA_ASSETS_FOLDER / WARM_UP_FILE)
     weights = [
         xxhash.xxh3_128_hexdigest(part.data) for part in weights_of(model.inference_variables())
     ]
-    return artifacts.fingerprint(weights, dataclasses.asdict(vocabulary))
+    return {
+        # Of all that decides its vectors.
+        "model_fingerprint": artifacts.fingerprint(weights, dataclasses.asdict(vocabulary)),
+        "bins": vocabulary.bins,
+        "teacher_width": lesson.teacher_width if lesson else 0,
+    }

@@ -36,10 +36,11 @@ from amzn_match.readers.judgments.trec import read_qrels, read_queries
 from amzn_match.retrieval.build import catalog as stored_catalog
 from amzn_match.retrieval.build import changes as product_changes
 from amzn_match.retrieval.build.behavior import BEHAVIOR_FILE
-from amzn_match.retrieval.build.builder import build_stores
-from amzn_match.retrieval.index import MODEL_FOLDER, Index
+from amzn_match.retrieval.build.builder import build_stores, copy_ranking_files
+from amzn_match.retrieval.build.importance import IMPORTANCE_FILE
+from amzn_match.retrieval.index import MODEL_FOLDER, Index, stored_language
 from amzn_match.retrieval.migration import in_current_format
-from amzn_match.retrieval.ranking.calibration import CALIBRATION_FILE, Calibration
+from amzn_match.retrieval.ranking.calibration import Calibration
 from amzn_match.retrieval.stores.encoder import Encoder
 from amzn_match.schema import EXTRA_ASSETS_FOLDER, QRELS_FILE, QUERIES_FILE, RELEASE
 
@@ -79,7 +80,7 @@ def build_index(
     with _new_version(index_dir, publish) as folder:
         with ThreadPoolExecutor(1) as executor:
             copied = executor.submit(_convert_export, version, folder)
-            data, schema = DataSettings.pick(export.settings), CatalogSchema.stored_in(export.facts)
+            data, schema = _data_settings(export), CatalogSchema.stored_in(export.facts)
             shop = read_catalog(files, inputs, data, schema)
             _log.info("%s", summarize_catalog("Catalogue", shop.as_json()))
             copied.result()
@@ -126,7 +127,7 @@ def update_index(
     changed_files, deleted_files = (storage.expand([p] if p else []) for p in (changes, deletions))
     with _new_version(index_dir, publish) as folder, in_current_format(index_dir) as version:
         live, earlier = artifacts.read_manifest(version, "index"), _load(version)
-        data, schema = DataSettings.pick(live.settings), CatalogSchema.stored_in(live.facts)
+        data, schema = _data_settings(live), CatalogSchema.stored_in(live.facts)
         shop = read_products(changed_files, inputs, data, schema)
         if changed_files:
             _log.info("%s", summarize_catalog("Changes", shop.as_json()))
@@ -200,8 +201,12 @@ def _convert_model(saved_model: Path, manifest: Manifest, folder: Path) -> None:
     from amzn_match.training.encoders import convert_saved_model
 
     convert_saved_model(saved_model, manifest, folder / MODEL_FOLDER)
-    for name in (BEHAVIOR_FILE, CALIBRATION_FILE):
-        shutil.copyfile(saved_model / EXTRA_ASSETS_FOLDER / name, folder / MODEL_FOLDER / name)
+    copy_ranking_files(saved_model / EXTRA_ASSETS_FOLDER, folder / MODEL_FOLDER)
+
+
+def _data_settings(manifest: Manifest) -> DataSettings:
+    """A model of format 2 read each title once."""
+    return DataSettings.pick({"title_weight": 1} | manifest.settings)
 
 
 def _load(index_dir: Path) -> _Earlier:
@@ -227,12 +232,13 @@ def _write(
 
     `earlier` must be of the same model, since the tuning of its vector search may be kept.
     """
-    model, language = folder / MODEL_FOLDER, manifest.settings["language"]
+    model, language = folder / MODEL_FOLDER, stored_language(manifest)
     changed = product_changes.count_changes(earlier.catalog, products) if earlier else len(products)
-    history, tuned = pq.ParquetFile(model / BEHAVIOR_FILE).read(), None
-    if earlier:
-        tuned = earlier.loaded.stores.vectors
-    stores = build_stores(products, Encoder.load(model), history, language, tuned, changed)
+    history, counts = pq.ParquetFile(model / BEHAVIOR_FILE).read(), None
+    if (model / IMPORTANCE_FILE).exists():
+        counts = pq.ParquetFile(model / IMPORTANCE_FILE).read()
+    tuned = earlier.loaded.stores.vectors if earlier else None
+    stores = build_stores(products, Encoder.load(model), history, counts, language, tuned, changed)
     index = Index(stores, Calibration.load(model))
     with ThreadPoolExecutor(1) as executor:
         saved = executor.submit(index.save, folder)

@@ -61,7 +61,8 @@ def preprocess(
         with artifacts.replacing(data_dir, "data") as folder:
             shop = read_catalog(catalog_files, inputs, data)
             products, catalog_audit = shop.products, shop.as_json()
-            pq.write_table(products.select(["product_id", "title", "text"]), folder / CATALOG_FILE)
+            stored = products.drop_columns(["variants", "codes", "attributes"])
+            pq.write_table(stored, folder / CATALOG_FILE)
             with _scratch_in(str(scratch_dir or folder)) as scratch:
                 runner = Runner(scratch, flags)
                 audit, facts = _run_job(runner, log_files, reader, products, folder, tokens, seed)

@@ -2,8 +2,11 @@
 
 import contextlib
 import dataclasses
+import functools
+import itertools
 import logging
 import shutil
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -11,10 +14,13 @@ import pyarrow.parquet as pq
 
 from amzn_match import artifacts
 from amzn_match.config import ModelSettings, RunSettings, TrainSettings, as_dict
+from amzn_match.model.towers import TwoTowerModel
 from amzn_match.retrieval.build.behavior import BEHAVIOR_FILE, summarize_history
+from amzn_match.retrieval.build.importance import IMPORTANCE_FILE, count_terms
 from amzn_match.retrieval.stores.lexical import stem
 from amzn_match.training import validation
 from amzn_match.training.calibration import calibrate
+from amzn_match.training.checkpoints import stored_width
 from amzn_match.training.distribute.placement import (
     Placement,
     explaining_lost_workers,
@@ -22,12 +28,20 @@ from amzn_match.training.distribute.placement import (
 )
 from amzn_match.training.encoders import model_encoder, restore_model
 from amzn_match.training.input.data import TrainingData
+from amzn_match.training.language import detect_language
 from amzn_match.training.loop import Loop
+from amzn_match.training.plan import full_width
 from amzn_match.training.progress import Progress, find_first_phase, list_checkpoints, saved_runs
 from amzn_match.training.recipe import Recipe
+from amzn_match.training.teacher.balance import balance
+from amzn_match.training.teacher.choice import UNREACHABLE, Choice, choose_teacher
+from amzn_match.training.teacher.distillation import distill
+from amzn_match.training.teacher.lesson import Lesson
 from amzn_match.training.warm_start import WarmStart
 
 _EXTRAS = "calibration"
+# These settings shape no trained weight, so another value repeats only what follows training.
+_AFTER_TRAINING = ("language", "teacher")
 _log = logging.getLogger(__name__)
 
 
@@ -44,21 +58,35 @@ def train(
     """Trains or resumes, and then calibrates. An earlier model stays usable until this is done."""
     strategy = make_strategy(run)
     model_dir, data = Path(model_dir), TrainingData(data_dir)
-    stem([], settings.language)  # Refuses an unknown language now, not after training.
+    language = settings.language
+    language = detect_language(data.catalog["title"]) if language == "auto" else language
+    stem([], language)  # Refuses an unknown language now, not after training.
     start = WarmStart(warm_start) if warm_start else None
-    model = start.settings(model) if start else model
-    recipe_id, lineage = _identify(data, model_dir, model, settings, seed, start)
+    trained = start.settings(model) if start else model
+    recipe_id, lineage = _identify(data, model_dir, trained, settings, seed, start)
     fingerprint = artifacts.fingerprint(lineage, settings.steps)
-    is_trained = artifacts.is_current(model_dir, "model", fingerprint)
-    recorded = artifacts.read_manifest(model_dir, "model").settings if is_trained else {}
-    if recorded.get("language") == settings.language:
+    get_teacher = functools.cache(
+        lambda: choose_teacher(settings, model, data.vocabulary, language)
+    )
+    # Several workers must agree on what to do, so with them it never depends on the network.
+    is_alone = not strategy.cluster_resolver
+    if _is_finished(model_dir, fingerprint, settings, get_teacher if is_alone else None):
         _log.info("%s is up to date.", model_dir)
         return
     artifacts.refuse_other_manifest(model_dir, "model")
 
-    recipe, judged = Recipe(data, model, settings, seed), validation.validation_queries(data)
+    for folder, _ in itertools.islice(saved_runs(model_dir, lineage), 1):
+        trained = dataclasses.replace(trained, embedding_dim=stored_width(folder))
+    is_quick = settings.teacher == "none" or (is_alone and not get_teacher().model)
+    recipe = Recipe(data, trained, settings, seed, is_quick)
+    judged = validation.validation_queries(data)
     placement = recipe.placement(strategy, run)
     with artifacts.locked(model_dir) if placement.is_chief else contextlib.nullcontext():
+        if placement.is_chief:
+            _log.info(
+                "Language: %s%s.", language, ", by the titles" * (settings.language == "auto")
+            )
+            get_teacher()  # A faulty one is refused now too.
         checkpoint, progress = _run(recipe, placement, model_dir, lineage, judged, run, start)
         placement.wait_for_workers()
         if not placement.is_chief:
@@ -67,20 +95,32 @@ def train(
         width = recipe.plan.embedding_dim
         shards = min(placement.workers * sum(map(len, placement.shards.values())), width)
         early = find_first_phase(model_dir, lineage, progress)
-        restored = restore_model(early or checkpoint, data.vocabulary, width, model, shards)
-        encoder = model_encoder(data.vocabulary, restored)
+        restored = restore_model(early or checkpoint, data.vocabulary, width, trained, shards)
+        teacher, judged = get_teacher(), judged if early else None
+        caches = [model_dir, *([start.folder] if start else [])]
+        lesson, taught = _teach(teacher, data, restored, full_width(data, model), judged, caches)
+        encoder = model_encoder(data.vocabulary, restored, lesson)
         del restored
-        calibration = calibrate(data, encoder, judged if early else None, settings.language)
+        calibration = calibrate(data, encoder, judged, language)
 
-        extras = model_dir / f"{_EXTRAS}-{artifacts.fingerprint(fingerprint, settings.language)}"
+        name = artifacts.fingerprint(fingerprint, settings.language, settings.teacher, teacher.note)
+        extras = model_dir / f"{_EXTRAS}-{name}"
         calibration.save(extras)
+        if lesson:
+            lesson.save(extras)
         ids, rules = data.catalog["product_id"], data.vocabulary.rules
         pq.write_table(summarize_history(data.history, ids, rules, False), extras / BEHAVIOR_FILE)
+        counts = count_terms(
+            data.history, data.catalog["title"], encoder.normalizer, language, False
+        )
+        pq.write_table(counts, extras / IMPORTANCE_FILE)
         data.vocabulary.save(checkpoint)
         facts = data.manifest.facts | {
             "checkpoint": checkpoint.relative_to(model_dir).as_posix(),
             "calibration": extras.name,
             "data_fingerprint": data.manifest.fingerprint,
+            "language": language,
+            "teacher": taught,
             "recipe": recipe_id,
             "lineage": lineage,
             "plan": dataclasses.asdict(recipe.plan) | {"steps": progress.step},
@@ -97,6 +137,55 @@ def train(
         _log.info("%s", calibration.describe())
 
 
+def _is_finished(
+    model_dir: Path,
+    fingerprint: str,
+    settings: TrainSettings,
+    get_teacher: Callable[[], Choice] | None,
+) -> bool:
+    """Whether the folder has this model. One that missed its teacher is not, once that is there."""
+    if not artifacts.is_current(model_dir, "model", fingerprint):
+        return False
+    manifest = artifacts.read_manifest(model_dir, "model")
+    if "teacher" not in manifest.settings:  # Format 2 had none, and no automatic language.
+        is_same_language = settings.language in ("auto", manifest.settings["language"])
+        return is_same_language and settings.teacher in ("auto", "none")
+    if any(manifest.settings.get(name) != getattr(settings, name) for name in _AFTER_TRAINING):
+        return False
+    return not (UNREACHABLE in manifest.facts["teacher"] and get_teacher and get_teacher().model)
+
+
+def _teach(
+    teacher: Choice,
+    data: TrainingData,
+    model: TwoTowerModel,
+    width: int,
+    judged: validation.Judged | None,
+    caches: list[Path],
+) -> tuple[Lesson | None, str]:
+    """The teacher's lesson, for vectors of this width at most, and a sentence about it."""
+    lesson, sentence = None, f"No teacher, since {teacher.note}."
+    if teacher.model:
+        titles, widths = data.catalog["title"].to_pylist(), (width - width // 4, width // 4)
+        lesson = distill(
+            teacher.model,
+            titles,
+            data.vocabulary,
+            min(widths[0], model.dimension),
+            widths[1],
+            caches,
+        )
+        lesson, share = balance(
+            lesson, partial(model_encoder, data.vocabulary, model), data, judged
+        )
+        sentence = (
+            f"The teacher {teacher.note} makes up {share:.0%} of a vector, and adds "
+            f"{len(lesson.general_words):,} words."
+        )
+    _log.log(logging.WARNING if UNREACHABLE in sentence else logging.INFO, "%s", sentence)
+    return lesson, sentence
+
+
 def _identify(
     data: TrainingData,
     model_dir: Path,
@@ -109,6 +198,7 @@ def _identify(
 
     def with_language(language: str) -> tuple[str, str]:
         endless = as_dict(model, dataclasses.replace(settings, steps=None, language=language))
+        del endless["teacher"]
         recipe_id = artifacts.fingerprint(data.manifest.fingerprint, endless, seed)
         if not start:
             return recipe_id, recipe_id
@@ -118,7 +208,7 @@ def _identify(
         return recipe_id, artifacts.fingerprint(recipe_id, start.manifest.fingerprint)
 
     # The stemmer shapes no weight, but it is part of the fingerprints of format 2's checkpoints.
-    usual, own = with_language(TrainSettings.language), with_language(settings.language)
+    usual, own = with_language("english"), with_language(settings.language)
     return own if own != usual and any(saved_runs(model_dir, own[1])) else usual
 
 
@@ -138,6 +228,11 @@ def _run(
         for replica in trainer.replicas.values():
             shared = start.fill(replica.parts(), data.vocabulary)
         _log.info("%s tokens start from %s.", f"{shared:,}", start.folder)
+
+    def validate() -> float:
+        assert judged
+        return validation.Sample.of(data, judged, trainer.embed).mean_log_rank()
+
     loop = Loop(
         trainer,
         recipe.source(),
@@ -145,7 +240,7 @@ def _run(
         lineage,
         Progress.start(recipe.plan.steps, validates=judged is not None),
         run.checkpoint_steps,
-        validate=partial(validation.mean_log_rank, data, trainer, judged) if judged else None,
+        validate=validate if judged else None,
         may_stop_early=recipe.settings.steps is None,
     )
     checkpoint = loop.run()

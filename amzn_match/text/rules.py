@@ -88,6 +88,7 @@ _ZEROS = (0x660, 0x6F0, *range(0x966, 0xD67, 0x80), 0xE50, 0xED0, 0x1040, 0x17E0
 _SAME_LETTERS = {
     "øłıđðħŧ": "oliddht",
     "\u06cc\u0649\u06a9": "\u064a\u064a\u0643",  # Persian keyboards have their own yeh and kaf.
+    "\u0629": "\u0647",  # Arabic's final teh is often typed as heh.
     "\u066b\u066c\u2212": ".,-",  # Arabic's decimal and thousands signs, and the minus sign.
     _characters(0x3041, 86): _characters(0x30A1, 86),  # Hiragana as katakana.
     **{_characters(zero, 10): "0123456789" for zero in _ZEROS},

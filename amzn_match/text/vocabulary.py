@@ -77,10 +77,12 @@ class Vocabulary:
     @classmethod
     def of(cls, tokens: dict[Kind, list[str]], manifest: Manifest) -> "Vocabulary":
         max_words = {tower: manifest.facts["max_words"][tower.name.lower()] for tower in Tower}
+        # An export with a teacher's words has more tokens than its bins were counted from.
+        bins = manifest.facts.get("bins", manifest.settings.get("oov_bins"))
         return cls(
             tokens,
             max_words,
-            TokenSettings.pick(manifest.settings),
+            TokenSettings.pick(manifest.settings | {"oov_bins": bins}),
             TextRules.stored_in(manifest.facts),
         )
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from amzn_match.retrieval.build.behavior import summarize_history
 from amzn_match.retrieval.build.builder import build_stores, encode_products
+from amzn_match.retrieval.build.importance import count_terms
 from amzn_match.retrieval.build.vector_search import kth_best_scores
 from amzn_match.retrieval.index import Index
 from amzn_match.retrieval.ranking.calibration import Calibration, Cutoff
@@ -34,13 +35,14 @@ def calibrate(
     early = summarize_history(
         data.history, data.catalog["product_id"], data.vocabulary.rules, early=True
     )
-    index = Index(build_stores(data.catalog, encoder, early, language), Calibration())
+    counts = count_terms(data.history, data.catalog["title"], encoder.normalizer, language, True)
+    index = Index(build_stores(data.catalog, encoder, early, counts, language), Calibration())
     evidence, chosen = [], []
     for number, match in enumerate(index.match(judged.queries)):
         products, own = match.candidates("hybrid"), judged.query == number
-        counts = dict(zip(judged.product[own].tolist(), judged.count[own], strict=True))
+        count_of = dict(zip(judged.product[own].tolist(), judged.count[own], strict=True))
         evidence.append(match.evidence(products))
-        chosen.append(np.array([counts.get(product, 0) for product in products.tolist()]))
+        chosen.append(np.array([count_of.get(product, 0) for product in products.tolist()]))
     cutoff = _fit_cutoff(encoder, index.stores.vectors.vectors, judged, rng)
     return Calibration(fit_ranker(evidence, chosen), cutoff, len(judged.queries))
 

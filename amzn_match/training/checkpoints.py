@@ -53,6 +53,10 @@ def stored_names(folder: Path) -> set[str]:
     return {name for name, _ in tf.train.list_variables(str(folder / _PREFIX))}
 
 
+def stored_width(folder: Path) -> int:
+    return dict(tf.train.list_variables(str(folder / _PREFIX)))["table"][1]
+
+
 def _slice_spec(part: Part, rows: int | None = None) -> str:
     """Such as `700000 256 -:128,128`, for the right half of a table."""
     *leading, width = part.variable.shape

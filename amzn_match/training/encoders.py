@@ -1,7 +1,7 @@
 """A checkpoint or a SavedModel as the compact encoder that search runs."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +18,7 @@ from amzn_match.retrieval.stores.quantized import QuantizedVectors
 from amzn_match.schema import Tower
 from amzn_match.text.vocabulary import Kind, Vocabulary, unpack_trigram
 from amzn_match.training.checkpoints import restore_parts
-
-_ROWS_AT_ONCE = 4096
+from amzn_match.training.teacher.lesson import Lesson, row_blocks
 
 
 def restore_model(
@@ -40,29 +39,47 @@ def weights_of(variables: Sequence[tf.Variable]) -> list[np.ndarray]:
     return [np.asarray(memoryview(variable.read_value_no_copy())) for variable in variables]
 
 
-def model_encoder(vocabulary: Vocabulary, model: TwoTowerModel) -> Encoder:
+def taught_model(model: TwoTowerModel, vocabulary: Vocabulary, lesson: Lesson) -> TwoTowerModel:
+    """A model with the teacher's columns and rows, for `lesson.vocabulary(vocabulary)`."""
+    rows, shards = lesson.vocabulary(vocabulary).rows, split_columns(lesson.width, 1)
+    taught, start = TwoTowerModel(rows, lesson.width, shards, ModelSettings(), None), 0
+    (table,) = taught.table_parts()
+    for block in lesson.table(weights_of([part.variable for part in model.table_parts()])):
+        table.variable.scatter_update(tf.IndexedSlices(block, tf.range(start, start + len(block))))
+        start += len(block)
+    taught.trainable = False
+    return taught
+
+
+def model_encoder(
+    vocabulary: Vocabulary, model: TwoTowerModel, lesson: Lesson | None = None
+) -> Encoder:
     by_name = collections.defaultdict(list)
     for part in (*model.table_parts(), *model.other_parts()):
         by_name[part.name].append(part.variable)
-    return _compact_encoder(vocabulary, list(by_name.values()))
+    shards, *others = map(weights_of, by_name.values())
+    if lesson:
+        vocabulary, widths = lesson.vocabulary(vocabulary), (lesson.width, lesson.teacher_width)
+        return _compact_encoder(vocabulary, lesson.table(shards), *widths, [])
+    return _compact_encoder(vocabulary, row_blocks(shards), model.dimension, 0, others)
 
 
-def _compact_encoder(vocabulary: Vocabulary, tensors: Sequence[Sequence[tf.Variable]]) -> Encoder:
-    """Takes the table, then any gamma, beta, mean and variance of each tower, all as shards."""
-    shards, *others = map(weights_of, tensors)
-    rows, width = len(shards[0]), sum(shard.shape[1] for shard in shards)
-    blocks = (
-        np.hstack([shard[start : start + _ROWS_AT_ONCE] for shard in shards])
-        for start in range(0, rows, _ROWS_AT_ONCE)
-    )
-    table = QuantizedVectors.of(blocks, rows, width)
+def _compact_encoder(
+    vocabulary: Vocabulary,
+    blocks: Iterable[np.ndarray],
+    width: int,
+    teacher_width: int,
+    others: Sequence[Sequence[np.ndarray]],
+) -> Encoder:
+    """`others` are any gamma, beta, mean and variance of each tower, all as shards."""
+    table = QuantizedVectors.of(blocks, vocabulary.rows, width)
     affine = np.tile([[[1.0], [0.0]]], (len(Tower), 1, width))
     if others:
         statistics = np.reshape([np.hstack(parts) for parts in others], (len(Tower), 4, width))
         gamma, beta, mean, variance = statistics.swapaxes(0, 1)
         scale = gamma / np.sqrt(variance + VARIANCE_EPSILON)
         affine = np.stack([scale, beta - mean * scale], axis=1)
-    return Encoder.of(vocabulary, table, affine)
+    return Encoder.of(vocabulary, table, affine, teacher_width)
 
 
 def convert_saved_model(source: Path, manifest: Manifest, target: Path) -> None:
@@ -77,7 +94,13 @@ def convert_saved_model(source: Path, manifest: Manifest, target: Path) -> None:
         )
         in_order = keys.numpy()[np.argsort(rows)].tolist()
         tokens[Kind(name)] = list(map(unpack_trigram if is_trigram else bytes.decode, in_order))
-    whole = [[variable] for variable in model.weights]
-    encoder = _compact_encoder(Vocabulary.of(tokens, manifest), whole)
+    table, *others = weights_of(model.weights)
+    encoder = _compact_encoder(
+        Vocabulary.of(tokens, manifest),
+        row_blocks([table]),
+        table.shape[1],
+        manifest.facts.get("teacher_width", 0),
+        [[values] for values in others],
+    )
     checks = model.signatures["encode_product"](text=tf.constant(CHECK_TEXTS))["embedding"]
     encoder.save(target, checks.numpy())

@@ -18,10 +18,15 @@ from amzn_match.training.plan import make_plan
 
 class Recipe:
     def __init__(
-        self, data: TrainingData, model: ModelSettings, settings: TrainSettings, seed: int
+        self,
+        data: TrainingData,
+        model: ModelSettings,
+        settings: TrainSettings,
+        seed: int,
+        is_quick: bool = False,
     ) -> None:
         self.data, self.model_settings, self.settings, self.seed = data, model, settings, seed
-        self.plan = make_plan(data, model, settings)
+        self.plan = make_plan(data, model, settings, is_quick)
 
     def model(self, shards: Sequence[Shard]) -> TwoTowerModel:
         rows = self.data.vocabulary.rows

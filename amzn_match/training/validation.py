@@ -1,6 +1,7 @@
 """Scores a model on the validation period, which it has not yet trained on."""
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,6 @@ import pyarrow.compute as pc
 from amzn_match.hashing import hash_texts
 from amzn_match.schema import Tower
 from amzn_match.text.columns import normalize_column
-from amzn_match.training.distribute.trainer import Trainer
 from amzn_match.training.input.data import TrainingData
 
 _MIN_QUERIES, _MAX_QUERIES = 20, 1500
@@ -41,16 +41,38 @@ def validation_queries(data: TrainingData) -> Judged | None:
     return Judged(queries.to_pylist(), *columns)
 
 
-def mean_log_rank(data: TrainingData, trainer: Trainer, judged: Judged) -> float:
-    """How far down a chosen product ranks in a fixed sample of the catalogue. Lower is better."""
-    rng = np.random.default_rng(0)
-    texts = data.catalog["words"]
-    pairs = rng.permutation(len(judged.query))[:_MAX_SCORED_PAIRS]
-    sample = rng.permutation(len(texts))[:_SAMPLED_PRODUCTS]
-    queries = trainer.embed(
-        normalize_column(pa.array(judged.queries), data.vocabulary.rules), Tower.QUERY
-    )
-    products = trainer.embed(texts.take(np.append(judged.product[pairs], sample)), Tower.PRODUCT)
-    own = np.einsum("ij,ij->i", queries[judged.query[pairs]], products[: len(pairs)])
-    others = (queries @ products[len(pairs) :].T)[judged.query[pairs]]
-    return float(np.log1p((others > own[:, None] + 1e-6).sum(axis=1)).mean())
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """The vectors of judged pairs, and of a fixed sample of the catalogue."""
+
+    queries: np.ndarray
+    query_of_pair: np.ndarray
+    chosen: np.ndarray
+    others: np.ndarray
+
+    @classmethod
+    def of(
+        cls, data: TrainingData, judged: Judged, embed: Callable[[pa.Array, Tower], np.ndarray]
+    ) -> "Sample":
+        """`embed` takes normalised texts."""
+        rng, texts = np.random.default_rng(0), data.catalog["words"]
+        pairs = rng.permutation(len(judged.query))[:_MAX_SCORED_PAIRS]
+        sample = rng.permutation(len(texts))[:_SAMPLED_PRODUCTS]
+        queries = normalize_column(pa.array(judged.queries), data.vocabulary.rules)
+        products = embed(texts.take(np.append(judged.product[pairs], sample)), Tower.PRODUCT)
+        chosen, others = np.split(products, [len(pairs)])
+        return cls(embed(queries, Tower.QUERY), judged.query[pairs], chosen, others)
+
+    def scaled(self, scales: np.ndarray) -> "Sample":
+        """As it would be if the table's columns were multiplied by these."""
+        queries, chosen, others = (
+            part / np.linalg.norm(part, axis=1, keepdims=True).clip(1e-9)
+            for part in (self.queries * scales, self.chosen * scales, self.others * scales)
+        )
+        return Sample(queries, self.query_of_pair, chosen, others)
+
+    def mean_log_rank(self) -> float:
+        """How far down a chosen product ranks among the others. Lower is better."""
+        own = np.einsum("ij,ij->i", self.queries[self.query_of_pair], self.chosen)
+        others = (self.queries @ self.others.T)[self.query_of_pair]
+        return float(np.log1p((others > own[:, None] + 1e-6).sum(axis=1)).mean())

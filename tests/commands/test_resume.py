@@ -111,6 +111,6 @@ def test_each_of_two_workers_holds_half_of_the_table(start_workers, small_shop, 
         assert [worker.returncode for worker in workers] == [0, 0]
         return peaks
 
-    table_and_state = 3 * 200_000 * 512 * 4
+    table_and_state = 3 * 200_000 * 384 * 4
     shares = (peak_bytes(200_100) - peak_bytes(100)) / table_and_state
     assert ((shares > 0.4) & (shares < 0.7)).all(), shares

@@ -65,7 +65,9 @@ def test_softmax_and_its_gradient_match_tensorflows_own(exchange):
         shards = [tf.split(tower, [4, 2], axis=1) for tower in tf.unstack(vectors)]
         ours = InBatchSoftmax(TrainSettings(softmax_scale=5))(*shards, pairs, exchange)
         queries, products = tf.unstack(tf.math.l2_normalize(vectors, axis=2))
-        logits = 5 * queries @ tf.transpose(products) - 1e9 * related
+        # Product 3 is in the batch twice, and counts half each time against the other queries.
+        halved = np.log([[1, 1, 2, 2], [1, 1, 2, 2], [1] * 4, [1] * 4], dtype=np.float32)
+        logits = 5 * queries @ tf.transpose(products) - 1e9 * related - halved
         terms = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.range(4), logits)
         expected = tf.reduce_sum(terms * pairs.weights) / 4.5
     np.testing.assert_allclose(ours, expected, rtol=1e-5)

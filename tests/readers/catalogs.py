@@ -5,6 +5,7 @@ from amzn_match.readers.catalogs.reader import read_catalog
 
 
 def catalog_of(*paths, **settings):
+    settings = {"title_weight": 1} | settings
     groups = (group.pick(settings) for group in (InputSettings, DataSettings))
     return read_catalog(list(map(str, paths)), *groups)
 

@@ -11,11 +11,11 @@ from tests.readers.catalogs import read
 HEADER = ("Brand", "Product ID", "Title", "color")
 
 
-def test_text_is_the_title_and_then_the_attributes(write_csv):
+def test_text_is_the_title_three_times_and_then_the_attributes(write_csv):
     path = write_csv("c.csv", HEADER, ("Acme", "007", "Dome\ntent", "red"), ("", "8", "Peg", ""))
     assert read_catalog([path]).products.select([0, 1, 2]).to_pylist() == [
-        {"product_id": "007", "title": "Dome tent", "text": "Dome tent Acme red"},
-        {"product_id": "8", "title": "Peg", "text": "Peg"},
+        {"product_id": "007", "title": "Dome tent", "text": "Dome tent " * 3 + "Acme red"},
+        {"product_id": "8", "title": "Peg", "text": "Peg Peg Peg"},
     ]
     assert read(path, text_columns=["COLOR"])[0]["007"]["text"] == "Dome tent red"
     with pytest.raises(UserError, match="no size column"):
@@ -34,7 +34,7 @@ def test_typed_columns_become_text(tmp_path):
     pq.write_table(pa.table(table), tmp_path / "c.parquet")
     products = read_catalog([str(tmp_path / "c.parquet")]).products
     assert products.select([0, 1, 2]).to_pylist() == [
-        {"product_id": "12345678901234", "title": "a", "text": "a x y"}
+        {"product_id": "12345678901234", "title": "a", "text": "a a a x y"}
     ]
 
 

@@ -30,7 +30,9 @@ KINDS = {
         "size": "38",
         "model": "5500",
     },
-    "number": {"rating": "4.50", "weight_kg": "1.25", "reviews": "17"},
+    "number": {"rating": "4.50", "weight_kg": "1.25", "pages": "17"},
+    "popularity": dict.fromkeys(["reviews", "Units sold", "orderCount", "popularity_score"], "17"),
+    "rank": {"Sales rank": "3"},
     "text": {"long_description": "Soft", "about": "Soft and warm. " * 10},
     "barcode": {"EAN": "4006381333931", "x3": "4006381333931"},
     "sku": {"Item number": "A-1"},
@@ -108,7 +110,7 @@ def test_a_few_changes_are_read_as_the_whole_catalogue_was(write_csv):
     changes = write_csv("changes.csv", header[:-1], ("1", "Tee", "501", "male"))
     assert texts(changes) == {"1": "Tee male"}
     again = read_catalog([changes], InputSettings(), DataSettings(), whole.schema)
-    assert again.products["text"].to_pylist() == ["Tee 501"]
+    assert again.products["text"].to_pylist() == ["Tee Tee Tee 501"]
 
 
 def test_an_unknown_stock_word_is_named_and_never_taken_for_out_of_stock(write_csv):
@@ -173,3 +175,26 @@ def test_a_file_that_ends_within_a_quote_is_refused(tmp_path):
 def test_an_empty_shard_is_passed_over(write_csv):
     paths = write_csv("a.csv"), write_csv("b.csv", ("id", "title"), ("1", "Tent"))
     assert texts(*paths) == {"1": "Tent"}
+
+
+def test_each_searched_column_belongs_to_a_field(write_csv):
+    header = ("product_id", "title", "Marke", "Product type", "colour", "keywords", "description")
+    (product,) = read(write_csv("c.csv", header, ("1", "Tee", *"ABCDE")))[0].values()
+    fields = [product[name] for name in ("brand", "category", "tags", "description")]
+    assert fields == ["A", "B", "C D", "E"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "expected"),
+    [
+        ("sales", ["1,234", "56", "", "n/a"], [1234, 56, None, None]),
+        ("sales", ["1.234", "56", "1 000", "7"], [1234, 56, 1000, 7]),
+        ("popularity", ["0.234", "1.500", "0,5", "2"], [0.234, 1.5, 0.5, 2]),
+        ("sales_rank", ["1", "20", "3", ""], [-1, -20, -3, None]),
+    ],
+)
+def test_popularity_as_people_write_it(write_csv, name, cells, expected):
+    rows = [(number, "Tee", cell) for number, cell in enumerate(cells)]
+    catalog = catalog_of(write_csv("c.csv", ("product_id", "title", name), *rows))
+    assert catalog.products["popularity"].to_pylist() == expected
+    assert f"Popularity: {name}." in catalog.schema.describe()

@@ -22,9 +22,15 @@ def titles(index, query, mode="hybrid", k=3, **settings):
 @pytest.mark.parametrize(
     ("query", "wanted"), [("sneakers", "Running Shoes"), ("wireles hedphones", "Headphones")]
 )
-def test_synonyms_and_typos_are_found_where_bm25_finds_nothing(demo_index, mode, query, wanted):
+def test_synonyms_and_typos_are_found(demo_index, mode, query, wanted):
     assert [wanted in title for title in titles(demo_index, query, mode)] == [True] * 3
-    assert titles(demo_index, query, "lexical") == []
+
+
+def test_bm25_corrects_typos_as_other_engines_do(demo_index):
+    assert titles(demo_index, "wireles hedphones", "lexical") == titles(
+        demo_index, "wireless headphones", "lexical"
+    )
+    assert "Speaker" in titles(demo_index, "sneakers", "lexical")[0]
 
 
 @pytest.mark.parametrize("mode", ["semantic", "hybrid"])
@@ -35,7 +41,7 @@ def test_learned_synonyms_are_neither_respelt_nor_cut_off(demo_index, mode):
             assert len(found) == 10, synonym
             assert sum(kind in title for title in found) >= 6, synonym
     (match,) = demo_index.match(["red sneakers settee"])
-    assert [word.text for word in match.query.respelt.words] == ["red", "sneakers", "settee"]
+    assert [word.text for word in match.query.rewrites[0].words] == ["red", "sneakers", "settee"]
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -69,14 +75,14 @@ def test_an_index_can_be_moved(demo, demo_index, tmp_path):
     assert moved.search("couch") == demo_index.search("couch")
 
 
-def fit(folder, logs, catalog):
+def fit(folder, logs, catalog, **settings):
     preprocess(logs, catalog, folder / "data", DataSettings(holdout=0))
-    train(folder / "data", folder / "model", settings=TrainSettings(steps=120))
+    train(folder / "data", folder / "model", settings=TrainSettings(steps=120, **settings))
     build_index(export(folder / "model", folder / "export"), catalog, folder / "index")
     return Index.load(folder / "index")
 
 
-def test_a_catalogue_alone_trains_in_any_language(write_csv, tmp_path):
+def test_a_catalogue_alone_is_searched_in_any_language(write_csv, tmp_path):
     products = [
         "Camión de juguete rojo",
         "Zapatillas de correr para niño",
@@ -96,6 +102,29 @@ def test_a_catalogue_alone_trains_in_any_language(write_csv, tmp_path):
         ]
     assert "???" not in titles(index, "camion", "semantic", 10, cutoff=False)
     assert not index.encode("???", "product").any()
+
+
+@pytest.mark.parametrize("learning_rate", [0, None])
+def test_training_teaches_synonyms_in_any_language(write_csv, tmp_path, learning_rate):
+    """The two names share no letters, and the last product of each kind is not in the log."""
+    kinds = {
+        "frigorífico": "nevera",
+        "холодильник": "шкаф",
+        "冷蔵庫": "フリッジ",
+        "รองเท้า": "ชุดผม",
+        "운동화": "스니커즈",
+        "ثلاجة": "مبرد",
+    }
+    products = [(f"{kind}{number}", f"{kind} {number}") for kind in kinds for number in range(4)]
+    events = [(f"{kinds[k]} {n}", f"{k}{n}", "purchase") for k in kinds for n in range(3)]
+    log = write_csv("log.csv", ("query", "product_id", "event"), *events)
+    catalog = write_csv("c.csv", ("product_id", "title"), *products)
+    index = fit(tmp_path, [log], catalog, learning_rate=learning_rate)
+    learned = [
+        f"{kind} 3" in titles(index, synonym, "semantic", 4, cutoff=False)
+        for kind, synonym in kinds.items()
+    ]
+    assert all(learned) if learning_rate is None else sum(learned) <= 3
 
 
 def test_past_choices_lead_and_their_queries_stay_unreadable(small_shop, write_csv, tmp_path):

@@ -60,7 +60,7 @@ def test_the_openai_client_gets_the_models_vectors(server, demo_index, form):
         ({"input": "a", "dimension": 3}, 422, "dimension: There is no such parameter"),
         ({"input": ["a"] * 2049}, 422, "at most 2048 items"),
         ({"input": ["a" * 4097]}, 422, "at most 4096 characters"),
-        ({"input": "a", "dimensions": 3}, 400, "has 512 dimensions"),
+        ({"input": "a", "dimensions": 3}, 400, "has 384 dimensions"),
         ({"input": "a" * (101 << 20)}, 413, "Too Large"),
         (b"[" * 1_000_000, 400, "parsing the body"),
         (b'{"model": "query", "input": "\\ud800"}', 422, "input"),

@@ -15,6 +15,8 @@ class Kind(enum.StrEnum):
     TEXT = "text"
     CATEGORY = "category"
     NUMBER = "number"
+    POPULARITY = "popularity"
+    RANK = "rank"
     MONEY = "money"
     BARCODE = "barcode"
     SKU = "sku"
@@ -28,7 +30,7 @@ class Kind(enum.StrEnum):
 
 
 SEARCHED = (Kind.TEXT, Kind.CATEGORY)
-NOT_FILTERED = (Kind.TEXT, Kind.LINK, Kind.IMAGE, Kind.PRIVATE)
+NOT_FILTERED = (Kind.TEXT, Kind.LINK, Kind.IMAGE, Kind.POPULARITY, Kind.RANK, Kind.PRIVATE)
 CODES = (Kind.BARCODE, Kind.SKU)
 """These find their product when typed whole, but are not searched as words."""
 OPTION = "option:"
@@ -69,6 +71,17 @@ _KIND_OF_NAME = {
     # Shoppers type these even where they are numbers.
     r"size | year | vintage | model | mpn | part\ (no|number) | capacity | volume": Kind.CATEGORY,
 }
+# These count only for a column of numbers, as `Orders` may also hold something else.
+_POPULARITY_OF_NAME = {
+    r"^((sales|best\ ?sell(er|ers|ing)|popularity)\ ?rank|bsr)$": Kind.RANK,
+    r"""^((total|num|number\ of|units?|qty|quantity|items)\ ?)?
+    (popularity|sales|sold|orders|purchases|views|reviews|ratings
+    |(order|purchase|view|review|rating)(?=\ ?count))(\ ?(count|score))?$""": Kind.POPULARITY,
+}
+_FIELD_OF_NAME = {
+    r"brand | vendor | manufacturer | make | marca | marke | marque | hersteller": "brand",
+    r"\w*[ck]ategor\w* | type | class | department | collections?": "category",
+}
 _MEASURE = r"ratings?|score|stars|weight|length|width|height|depth|diameter|[kmc]?[gml]|lbs?|oz|in"
 
 _AMOUNT = r"-?\d[\d.,' ]*"
@@ -95,6 +108,9 @@ def infer_kind(name: str, cells: pa.Array) -> Kind | None:
     if not len(values := _sample(cells)):
         return None
     words = _words(name.removeprefix(OPTION))
+    for names, kind in _POPULARITY_OF_NAME.items():
+        if _has(words, names) and _most(values, _AMOUNT):
+            return kind
     if _has(words, _PRIVATE):
         return Kind.PRIVATE
     if _has(words, _PRICE):
@@ -114,6 +130,14 @@ def infer_kind(name: str, cells: pa.Array) -> Kind | None:
     is_long = pc.mean(pc.utf8_length(values)).as_py() > _MAX_CATEGORY_CHARACTERS
     is_list = spelling_key(name) in ("tags", "category", "categories")
     return by_values or (Kind.TEXT if is_long and not is_list else Kind.CATEGORY)
+
+
+def field_of(name: str, kind: str | None) -> str:
+    """Which of OTHER_FIELDS a searched column belongs to."""
+    if kind == Kind.TEXT:
+        return "description"
+    named = (field for names, field in _FIELD_OF_NAME.items() if _has(_words(name), names))
+    return next(named, "tags")
 
 
 def _sample(cells: pa.Array) -> pa.Array:

@@ -5,11 +5,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from amzn_match.readers.catalogs.attributes import attribute_labels, stock_labels
-from amzn_match.readers.catalogs.kinds import CODES, Kind
+from amzn_match.readers.catalogs.kinds import CODES, Kind, field_of
 from amzn_match.readers.catalogs.layout import TEXT
 from amzn_match.readers.catalogs.markup import strip_html, without_links
 from amzn_match.readers.catalogs.schema import CatalogSchema
-from amzn_match.readers.cells import blanked, first_filled, first_rows, is_blank, single_spaced
+from amzn_match.readers.cells import (
+    blanked,
+    first_filled,
+    first_rows,
+    is_blank,
+    matching,
+    single_spaced,
+)
+from amzn_match.schema import OTHER_FIELDS
 
 _SPACE = pa.scalar(" ", TEXT)
 _LIST = pa.large_list(TEXT)
@@ -17,7 +25,9 @@ PRODUCTS = pa.schema(
     {
         "product_id": pa.string(),
         "title": TEXT,
-        "text": TEXT,
+        "text": TEXT,  # What the model reads.
+        **dict.fromkeys(OTHER_FIELDS, TEXT),
+        "popularity": pa.float64(),  # Higher is more popular. Null where it is not known.
         "variants": _LIST,  # The other ids that stand for the product.
         "codes": _LIST,  # Barcodes and SKUs.
         "attributes": _LIST,  # Labels to filter by.
@@ -26,7 +36,11 @@ PRODUCTS = pa.schema(
 
 
 def fold_variants(
-    cells: dict[str, pa.Array], ids: pa.Array, other_ids: list[pa.Array], schema: CatalogSchema
+    cells: dict[str, pa.Array],
+    ids: pa.Array,
+    other_ids: list[pa.Array],
+    schema: CatalogSchema,
+    title_weight: int,
 ) -> pa.Table:
     """A product has its first variant's title and texts, and the other values of all variants."""
     starts, owner = np.unique(first_rows(ids), return_inverse=True)
@@ -44,6 +58,9 @@ def fold_variants(
         return values if schema.kinds.get(name) == Kind.LINK else without_links(values)
 
     title, others = text_of("title"), list(map(text_of, schema.searched))
+    fields: dict[str, list[pa.Array]] = {field: [] for field in OTHER_FIELDS}
+    for name, values in zip(schema.searched, others, strict=True):
+        fields[field_of(name, schema.kinds.get(name))].append(values)
     variants = [blanked(each, pc.equal(each, ids).to_numpy(False)) for each in other_ids]
     codes = [pc.utf8_split_whitespace(cells[n]) for n, k in schema.kinds.items() if k in CODES]
     labels = [attribute_labels({name: cells[name] for name in schema.filters}, owner)]
@@ -52,7 +69,9 @@ def fold_variants(
     columns = [
         ids.take(starts).cast(pa.string()),
         title,
-        single_spaced(pc.binary_join_element_wise(title, *others, _SPACE)) if others else title,
+        _joined([*[title] * title_weight, *others], count) if others else title,
+        *(_joined(columns, count) for columns in fields.values()),
+        _popularity(cells, schema, owner, count),
         _lists([(each, owner) for each in variants], count),
         _lists([(each.flatten(), owner[pc.list_parent_indices(each)]) for each in codes], count),
         _lists(labels, count),
@@ -64,6 +83,30 @@ def count_products(products: pa.Table) -> dict[str, int]:
     """The counts that a manifest holds."""
     titled = np.count_nonzero(pc.binary_length(products["title"]).to_numpy())
     return {"products": len(products), "titled_products": int(titled)}
+
+
+def _joined(columns: list[pa.Array], count: int) -> pa.Array:
+    if not columns:
+        return pa.repeat(pa.scalar("", TEXT), count)
+    return single_spaced(pc.binary_join_element_wise(*columns, _SPACE))
+
+
+def _popularity(
+    cells: dict[str, pa.Array], schema: CatalogSchema, owner: np.ndarray, count: int
+) -> pa.Array:
+    """By the first column that tells it. A product is as popular as its best variant."""
+    best = np.full(count, np.nan)
+    names = (name for name, kind in schema.kinds.items() if kind in (Kind.POPULARITY, Kind.RANK))
+    if name := next(names, None):
+        # 1,234 and 1.234 are thousands, unless the column has other decimals, or 0.234.
+        has_decimals = matching(cells[name], r"\d*[.,](?:\d\d?|\d{4,})|0[.,]\d+").any()
+        grouping = r"[' ]|[.,](\d{3}[.,])" if has_decimals else r"[' .,]()"
+        digits = pc.replace_substring_regex(cells[name], grouping, r"\1")
+        digits = pc.replace_substring(digits, ",", ".")
+        numbers = pc.if_else(matching(digits, r"-?\d+(?:\.\d+)?"), digits, None).cast(pa.float64())
+        sign = -1 if schema.kinds[name] == Kind.RANK else 1
+        np.fmax.at(best, owner, sign * numbers.to_numpy(False))
+    return pa.array(best, from_pandas=True)
 
 
 def _lists(parts: list[tuple[pa.Array, np.ndarray]], count: int) -> pa.Array:

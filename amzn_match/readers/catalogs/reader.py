@@ -115,7 +115,7 @@ def read_products(
     kept, audit = _sift(batches, _reasons_to_drop(rows, ids, schema, inputs))
     cells = {column: values.filter(kept) for column, values in rows.cells.items()}
     other_ids = [own_ids.filter(kept), rows.aliases.filter(kept)]
-    products = fold_variants(cells, ids.filter(kept), other_ids, schema)
+    products = fold_variants(cells, ids.filter(kept), other_ids, schema, data.title_weight)
 
     for column in (column for column in schema.filters if schema.kinds.get(column) == Kind.STOCK):
         is_known = stock_states(cells[column]) != stock.UNKNOWN

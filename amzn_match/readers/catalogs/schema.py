@@ -36,12 +36,14 @@ class CatalogSchema:
         return cls(**facts["catalog_schema"]) if "catalog_schema" in facts else None
 
     def describe(self) -> str:
-        used = {*self.searched, *self.filters}
+        popularity = [n for n, k in self.kinds.items() if k in (Kind.POPULARITY, Kind.RANK)][:1]
+        used = {*self.searched, *self.filters, *popularity}
         unused = [name for name in self.kinds if name not in used]
         unused.sort(key=lambda name: self.kinds[name] != Kind.PRIVATE)
         lists = {
             "Searched": [self.title_column, *self.searched],
             "Filters": list(map(self._with_kind, self.filters)),
+            "Popularity": popularity,
             "Ignored": list(map(self._with_kind, unused)),
         }
         parts = [f"{role}: {_shortened(names)}." for role, names in lists.items() if names]

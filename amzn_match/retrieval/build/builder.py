@@ -1,6 +1,8 @@
 """Builds an index's stores from a catalogue, a model and the log's history."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -9,12 +11,18 @@ import pyarrow.compute as pc
 from amzn_match.artifacts.arrays import Strings
 from amzn_match.hashing import hash_texts
 from amzn_match.retrieval.build import vector_search, word_stores
-from amzn_match.retrieval.build.behavior import join_catalog
-from amzn_match.retrieval.build.catalog import members, with_lists
+from amzn_match.retrieval.build.behavior import BEHAVIOR_FILE, join_catalog
+from amzn_match.retrieval.build.catalog import completed, members
+from amzn_match.retrieval.build.codes import build_codes
+from amzn_match.retrieval.build.dictionary import build_dictionary
+from amzn_match.retrieval.build.importance import IMPORTANCE_FILE, build_importance
+from amzn_match.retrieval.build.phrases import split_catalog
+from amzn_match.retrieval.ranking.calibration import CALIBRATION_FILE
 from amzn_match.retrieval.stores.attributes import Attributes, fold_label
 from amzn_match.retrieval.stores.contents import Stores
 from amzn_match.retrieval.stores.encoder import Encoder
 from amzn_match.retrieval.stores.lookup import Behavior, Lookup
+from amzn_match.retrieval.stores.near_words import Spellings
 from amzn_match.retrieval.stores.products import Products
 from amzn_match.retrieval.stores.quantized import QuantizedVectors
 from amzn_match.retrieval.stores.selection import top_rows
@@ -29,29 +37,42 @@ def build_stores(
     catalog: pa.Table,
     encoder: Encoder,
     history: pa.Table,
+    term_counts: pa.Table | None,
     language: str,
     earlier: VectorIndex | None = None,
     changed: int = 0,
 ) -> Stores:
     """`earlier` is the same model's vector search, from before so many products were `changed`."""
-    catalog, normalizer = with_lists(catalog), encoder.normalizer
+    catalog, normalizer, size = completed(catalog), encoder.normalizer, len(catalog)
     texts, behavior = catalog["text"].to_pylist(), join_catalog(history, catalog["product_id"])
     with ThreadPoolExecutor(1) as executor:
         vectors = executor.submit(_vector_index, texts, encoder, earlier, changed)
-        words = normalizer.with_pairs(normalizer.split(texts))
-        lexical, spellings = word_stores.build_lexical(words, language)
+        words = split_catalog(catalog, normalizer)
+        lexical, terms = word_stores.build_lexical(words, size, language)
+        part_numbers, partial_codes = build_codes(catalog, normalizer.rules)
         return Stores(
             encoder,
             language,
             products=_products(catalog, behavior),
-            word_vectors=word_stores.build_word_vectors(words, encoder),
+            words=word_stores.build_product_words(words, size, terms, encoder, language),
             lexical=lexical,
-            spellings=spellings,
-            part_numbers=word_stores.build_part_numbers(catalog, normalizer.rules),
+            importance=build_importance(term_counts, lexical),
+            spellings=Spellings.of(words.spellings),
+            dictionary=build_dictionary(language, normalizer),
+            aliases=word_stores.build_aliases(words, catalog["title"].combine_chunks(), normalizer),
+            part_numbers=part_numbers,
+            partial_codes=partial_codes,
             behavior=behavior,
             attributes=_attributes(catalog),
             vectors=vectors.result(),
         )
+
+
+def copy_ranking_files(source: Path, target: Path) -> None:
+    """Copies what the log taught beside the table, which travels from the model to the index."""
+    for name in (BEHAVIOR_FILE, CALIBRATION_FILE, IMPORTANCE_FILE):
+        if name != IMPORTANCE_FILE or (source / name).exists():  # Format 2 lacks that one.
+            shutil.copyfile(source / name, target / name)
 
 
 def encode_products(texts: list[str], encoder: Encoder) -> QuantizedVectors:
@@ -86,7 +107,12 @@ def _products(catalog: pa.Table, behavior: Behavior) -> Products:
     sales = np.bincount(behavior.products, behavior.positives, len(ids)).astype(np.float32)
     sold = np.flatnonzero(sales)
     titles = _strings(catalog["title"].combine_chunks())
-    return Products(_strings(ids), titles, ranks, sales, sold[top_rows(sales[sold], _BEST_SELLERS)])
+    best_sellers = sold[top_rows(sales[sold], _BEST_SELLERS)]
+    less_popular = (
+        pc.rank(catalog["popularity"].fill_null(-np.inf), tiebreaker="min").to_numpy() - 1
+    )
+    popularity = (less_popular / len(ids)).astype(np.float32)
+    return Products(_strings(ids), titles, ranks, sales, best_sellers, popularity)
 
 
 def _strings(texts: pa.Array) -> Strings:

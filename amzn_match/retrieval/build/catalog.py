@@ -8,27 +8,34 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from amzn_match.schema import trec_id
+from amzn_match.schema import OTHER_FIELDS, trec_id
 
 _FILE = "products.parquet"
-_COLUMNS = ("product_id", "title", "text", "variants", "codes", "attributes")
+_LISTS = ("variants", "codes", "attributes")
+_COLUMNS = {
+    "product_id": pa.string(),
+    **dict.fromkeys(["title", "text", *OTHER_FIELDS], pa.large_string()),
+    "popularity": pa.float64(),
+    **dict.fromkeys(_LISTS, pa.large_list(pa.large_string())),
+}
 
 
 def write_products(catalog: pa.Table, folder: Path) -> None:
     pq.write_table(catalog, folder / _FILE)
 
 
-def read_products(folder: Path, columns: Sequence[str] = _COLUMNS) -> pa.Table:
-    return with_lists(pq.ParquetFile(folder / _FILE).read(list(columns))).select(list(columns))
+def read_products(folder: Path, columns: Sequence[str] = tuple(_COLUMNS)) -> pa.Table:
+    return completed(pq.ParquetFile(folder / _FILE).read(list(columns))).select(list(columns))
 
 
-def with_lists(catalog: pa.Table) -> pa.Table:
-    """Adds the lists that are missing: data folders store none, and format 2 has no codes."""
+def completed(catalog: pa.Table) -> pa.Table:
+    """Adds the columns that are missing: data folders store no lists, and format 2 no fields."""
     offsets = np.zeros(len(catalog) + 1, np.int64)
     empty = pa.LargeListArray.from_arrays(offsets, pa.array([], pa.large_string()))
-    for name in ("variants", "codes", "attributes"):
+    for name, kind in _COLUMNS.items():
         if name not in catalog.column_names:
-            catalog = catalog.append_column(name, empty)
+            values = empty if name in _LISTS else pa.nulls(len(catalog), kind)
+            catalog = catalog.append_column(name, values)
     return catalog
 
 

@@ -1,4 +1,6 @@
-"""The stores that are made of the catalogue's words: BM25, spellings, word vectors and codes."""
+"""The stores that are made of the catalogue's words: BM25, each product's words, and aliases."""
+
+import collections
 
 import numpy as np
 import pyarrow as pa
@@ -6,80 +8,132 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 from farmhash import Fingerprint64
 
+from amzn_match.artifacts.arrays import Strings
 from amzn_match.hashing import hash_texts
-from amzn_match.retrieval.build.catalog import members
-from amzn_match.retrieval.query.part_numbers import MIN_CODE_CHARACTERS
+from amzn_match.retrieval.build.phrases import CatalogWords, find_roles
 from amzn_match.retrieval.stores.encoder import Encoder
-from amzn_match.retrieval.stores.lexical import LexicalIndex, stem
-from amzn_match.retrieval.stores.lookup import Lookup
-from amzn_match.retrieval.stores.near_words import Spellings
+from amzn_match.retrieval.stores.lexical import OTHER_FIELD_WEIGHT, LexicalIndex, stem
+from amzn_match.retrieval.stores.lookup import Aliases, Lookup
+from amzn_match.retrieval.stores.product_words import HEAD, IN_TITLE, ProductWords
 from amzn_match.retrieval.stores.quantized import QuantizedVectors
-from amzn_match.retrieval.stores.word_vectors import WordVectors
 from amzn_match.schema import Tower
-from amzn_match.text.columns import normalize_column
+from amzn_match.text import grammar
 from amzn_match.text.hash_table import HashTable
-from amzn_match.text.rules import TextRules
-from amzn_match.text.words import Words
+from amzn_match.text.normalizer import Normalizer
 
 K1, B = 1.2, 0.75
 _MAX_WORDS_OF_A_PRODUCT = 64
+_HEAD_PSEUDO_COUNT = 5
 
 
-def build_lexical(words: Words, language: str) -> tuple[LexicalIndex, Spellings]:
-    """BM25 with Lucene's formula and defaults, and the spellings that a typo may be meant for."""
-    spellings, size = words.spellings(), words.text_count
-    stems = pa.array(stem(spellings, language), pa.string()).dictionary_encode()
-    terms = stems.indices.to_numpy()
-    counts = sp.csr_array(
-        (np.ones(len(words.ids), np.float32), (terms[words.ids], words.text_of_each())),
-        shape=(len(stems.dictionary), size),
-    )
-    frequency, lengths = np.diff(counts.indptr), np.diff(words.offsets)
-    idf = np.log1p((size - frequency + 0.5) / (frequency + 0.5))
-    damping = K1 * (1 - B + B * lengths / max(lengths.sum() / max(size, 1), 1e-9))
-    weights = counts.data / (counts.data + damping[counts.indices]) * np.repeat(idf, frequency)
-    keys = np.array(list(map(Fingerprint64, stems.dictionary.to_pylist())), np.uint64)
+def build_lexical(
+    catalog: CatalogWords, size: int, language: str
+) -> tuple[LexicalIndex, np.ndarray]:
+    """BM25 over `size` products, and the term of each spelling."""
+    stems = pa.array(stem(catalog.spellings, language), pa.string()).dictionary_encode()
+    terms, shape = stems.indices.to_numpy(), (len(stems.dictionary), size)
+
+    def bm25_of(field: int) -> sp.csr_array:
+        own = catalog.fields == field
+        return _bm25(terms[catalog.words[own]], catalog.products[own], shape)
+
+    fields = np.flatnonzero(np.bincount(catalog.fields, minlength=1)[1:])
+    others = [bm25_of(field + 1) for field in fields.tolist()]
+    total = sum((OTHER_FIELD_WEIGHT * other for other in others), bm25_of(0))
+    field_weights = np.zeros((total.nnz, len(fields)), np.float32)
+    for column, other in enumerate(others):
+        field_weights[np.searchsorted(_positions(total), _positions(other)), column] = other.data
     lexical = LexicalIndex(
-        HashTable.of(keys),
-        counts.indptr.astype(np.int64),
-        counts.indices.astype(np.int32),
-        weights.astype(np.float32),
+        HashTable.of(np.array(list(map(Fingerprint64, stems.dictionary.to_pylist())), np.uint64)),
+        total.indptr.astype(np.int64),
+        total.indices.astype(np.int32),
+        total.data.astype(np.float32),
+        fields,
+        field_weights,
     )
-    by_frequency = map(spellings.__getitem__, np.argsort(-frequency[terms], kind="stable").tolist())
-    return lexical, Spellings.of(list(filter(str.isalpha, by_frequency)))
+    return lexical, terms
 
 
-def build_word_vectors(words: Words, encoder: Encoder) -> WordVectors:
-    ids = words.ids[words.place_of_each() < _MAX_WORDS_OF_A_PRODUCT]
-    offsets = np.append(0, np.cumsum(np.diff(words.offsets).clip(max=_MAX_WORDS_OF_A_PRODUCT)))
-    uses, spellings = np.bincount(ids), words.spellings()
-    # The commonest first, so that those which searches read lie together.
-    used = np.argsort(-uses, kind="stable")[: np.count_nonzero(uses)]
-    row_of_word = np.zeros(len(uses), np.int32)
-    row_of_word[used] = np.arange(len(used))
-    parts = encoder.encode_in_parts([spellings[word] for word in used.tolist()], Tower.QUERY)
-    return WordVectors(
-        QuantizedVectors.of(parts, len(used), encoder.width), offsets, row_of_word[ids]
+def _bm25(terms: np.ndarray, products: np.ndarray, shape: tuple[int, int]) -> sp.csr_array:
+    """[terms, products] of one field, with Lucene's formula and defaults."""
+    counts, size = (
+        sp.csr_array((np.ones(len(terms), np.float32), (terms, products)), shape),
+        shape[1],
+    )
+    frequency, lengths = np.diff(counts.indptr), np.bincount(products, minlength=size)
+    idf = np.log1p((size - frequency + 0.5) / (frequency + 0.5))
+    mean_length = lengths[lengths > 0].mean() if len(terms) else 1
+    damping = K1 * (1 - B + B * lengths / mean_length)
+    counts.data *= np.repeat(idf, frequency) / (counts.data + damping[counts.indices])
+    return counts
+
+
+def _positions(matrix: sp.csr_array) -> np.ndarray:
+    """Each entry's place in the flattened matrix."""
+    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    return rows * matrix.shape[1] + matrix.indices
+
+
+def build_product_words(
+    catalog: CatalogWords, size: int, terms: np.ndarray, encoder: Encoder, language: str
+) -> ProductWords:
+    words, roles, count = catalog.words, find_roles(catalog, language), len(catalog.spellings)
+    lengths = np.bincount(catalog.products, minlength=size)
+    places = np.arange(len(words)) - (np.cumsum(lengths) - lengths)[catalog.products]
+    is_kept = places < _MAX_WORDS_OF_A_PRODUCT
+    is_head = roles & HEAD > 0
+    term_of_each, term_count = terms[words], terms.max(initial=-1) + 1
+    pairs = term_of_each[is_head], catalog.products[is_head]
+    heads = sp.csr_array((is_head[is_head], pairs), (term_count, size))
+    is_long_word = np.array([len(word) > 2 and word.isalpha() for word in catalog.spellings], bool)
+    as_noun = np.bincount(term_of_each[is_head & is_long_word[words]], minlength=term_count)
+    in_title = np.bincount(term_of_each[roles & IN_TITLE > 0], minlength=term_count)
+    parts = encoder.encode_in_parts(catalog.spellings, Tower.QUERY)
+    return ProductWords(
+        np.append(0, np.cumsum(lengths.clip(max=_MAX_WORDS_OF_A_PRODUCT))),
+        words[is_kept],
+        roles[is_kept],
+        QuantizedVectors.of(parts, count, encoder.width),
+        terms,
+        np.bincount(words, minlength=count).astype(np.int32),
+        (as_noun / (in_title + _HEAD_PSEUDO_COUNT)).astype(np.float32),
+        heads.indptr.astype(np.int64),
+        heads.indices.astype(np.int32),
     )
 
 
-def build_part_numbers(catalog: pa.Table, rules: TextRules) -> Lookup:
-    """Indexes ids, barcodes, and each piece of a product's text that has a digit and no space."""
-    pieces = pc.utf8_split_whitespace(catalog["text"].combine_chunks())
-    ids = catalog["product_id"].combine_chunks()
-    sources = [
-        (pieces.flatten(), pc.list_parent_indices(pieces).to_numpy()),
-        (ids, np.arange(len(ids))),
-        members(catalog["variants"]),
-        members(catalog["codes"]),
-    ]
-    codes = pa.concat_arrays([texts.cast(pa.large_string()) for texts, _ in sources])
-    products = np.concatenate([owners for _, owners in sources])
-    is_long = pc.greater_equal(pc.utf8_length(codes), MIN_CODE_CHARACTERS)
-    wanted = pc.and_(pc.match_substring_regex(codes, r"\p{Nd}"), is_long)
-    distinct = codes.filter(wanted).dictionary_encode()
-    compact = pc.replace_substring(normalize_column(distinct.dictionary, rules), " ", "")
-    keys = hash_texts(compact.to_pylist())[distinct.indices.to_numpy()]
-    table = pa.table({"key": keys, "product": products[wanted.to_numpy(zero_copy_only=False)]})
-    table = table.group_by(table.column_names).aggregate([])
-    return Lookup.of(table["key"].to_numpy(), table["product"].to_numpy())
+def build_aliases(catalog: CatalogWords, titles: pa.Array, normalizer: Normalizer) -> Aliases:
+    counts = _typed_forms(titles, normalizer) + _quantities(catalog)
+    pairs = [pair for pair, _ in counts.most_common()]
+    places = Lookup.of(hash_texts(typed for typed, _ in pairs), np.arange(len(pairs)))
+    return Aliases(places, Strings.of(spelt for _, spelt in pairs))
+
+
+def _typed_forms(titles: pa.Array, normalizer: Normalizer) -> collections.Counter[tuple[str, str]]:
+    """Counts pairs such as (`wifi`, `wi fi`) for `Wi-Fi`, and (`kaese`, `kase`) for `Käse`."""
+    chunks = pc.utf8_split_whitespace(titles).flatten()
+    pattern = rf"(?i)^\pL+(?:[-&.'’]\pL+)+\pP*$|[{''.join(grammar.TRANSCRIPTIONS)}]"
+    counted = chunks.filter(pc.match_substring_regex(chunks, pattern)).value_counts()
+    texts, table = counted.field("values").to_pylist(), str.maketrans(grammar.TRANSCRIPTIONS)
+    spellings = normalizer.normalize(texts)
+    transcribed = normalizer.normalize(text.lower().translate(table) for text in texts)
+    counts: collections.Counter[tuple[str, str]] = collections.Counter()
+    for spelt, typed, count in zip(
+        spellings, transcribed, counted.field("counts").to_pylist(), strict=True
+    ):
+        pairs = {(spelt.replace(" ", ""), spelt), *zip(typed.split(), spelt.split(), strict=False)}
+        counts.update({pair: count for pair in sorted(pairs) if pair[0] != pair[1]})
+    return counts
+
+
+def _quantities(catalog: CatalogWords) -> collections.Counter[tuple[str, str]]:
+    """Counts pairs such as (`330 ml`, `0.33 l`)."""
+    units = np.flatnonzero(catalog.among(grammar.UNITS) & ~catalog.starts_phrase)
+    width = len(catalog.spellings)
+    keys = catalog.words[units - 1].astype(np.int64) * width + catalog.words[units]
+    counts: collections.Counter[tuple[str, str]] = collections.Counter()
+    for key, count in zip(*(a.tolist() for a in np.unique(keys, return_counts=True)), strict=True):
+        number, unit = (catalog.spellings[word] for word in divmod(key, width))
+        if quantity := grammar.canonical_quantity(number, unit):
+            counts[quantity, f"{number} {unit}"] = count
+    return counts

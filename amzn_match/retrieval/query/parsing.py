@@ -1,4 +1,4 @@
-"""Queries as they are before they are scored: their words, terms and vectors."""
+"""Queries as they are before they are scored: their words, rewrites and vectors."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,40 +6,47 @@ from typing import NamedTuple
 import numpy as np
 
 from amzn_match.retrieval.query.lexicon import Lexicon, Word
-from amzn_match.retrieval.query.spelling import respell
+from amzn_match.retrieval.query.rewriting import Exclusion, rewrite, split_exclusion
 from amzn_match.schema import Tower
 
 
-class Spelling(NamedTuple):
+class Wording(NamedTuple):
     words: list[Word]
-    terms: np.ndarray
     vector: np.ndarray
-
-    @classmethod
-    def of(cls, words: list[Word], vector: np.ndarray) -> "Spelling":
-        return cls(words, np.array([word.term for word in words], np.int64), vector)
+    log_prior: float = 0.0
+    """The log-odds that it was meant, against the likeliest wording."""
 
 
 class ParsedQuery(NamedTuple):
+    raw: str
     text: str
     """Normalised."""
-    literal: Spelling
-    respelt: Spelling
-    """For hybrid search. It is `literal` itself unless a word was replaced."""
+    literal: Wording
+    rewrites: list[Wording]
+    """What hybrid search looks for, the likeliest first. For most queries, only `literal`."""
+    exclusion: Exclusion | None
 
 
-def parse_queries(queries: Sequence[str], lexicon: Lexicon, respells: bool) -> list[ParsedQuery]:
+def parse_queries(queries: Sequence[str], lexicon: Lexicon, rewrites: bool) -> list[ParsedQuery]:
     encoder = lexicon.stores.encoder
     split = encoder.normalizer.split(queries)
     paired, plain = encoder.normalizer.with_pairs(split), split.by_text()
     vectors, parsed = encoder.embed(split, Tower.QUERY), []
-    for texts, terms, vector in zip(
-        plain, plain if paired is split else paired.by_text(), vectors, strict=True
+    for raw, texts, terms, vector in zip(
+        queries, plain, plain if paired is split else paired.by_text(), vectors, strict=True
     ):
-        literal = respelt = Spelling.of(lexicon.look_up(terms), vector)
-        if respells and (words := respell(literal.words, lexicon)) is not literal.words:
-            # A respelt query's vector lies between the two spellings'.
-            between = vector + encoder.encode([" ".join(w.text for w in words)], Tower.QUERY)[0]
-            respelt = Spelling.of(words, between / max(np.linalg.norm(between), 1e-9))
-        parsed.append(ParsedQuery(" ".join(texts), literal, respelt))
+        literal = Wording(lexicon.look_up(terms), vector)
+        wordings, exclusion = [literal], None
+        if rewrites:
+            wanted, exclusion = split_exclusion(literal.words, lexicon)
+            wordings = [
+                literal if words is literal.words else _wording(words, log_prior, lexicon)
+                for words, log_prior in rewrite(wanted, raw[-1:].isspace(), lexicon)
+            ]
+        parsed.append(ParsedQuery(raw, " ".join(texts), literal, wordings, exclusion))
     return parsed
+
+
+def _wording(words: list[Word], log_prior: float, lexicon: Lexicon) -> Wording:
+    text = " ".join(word.text for word in words)
+    return Wording(words, lexicon.stores.encoder.encode([text], Tower.QUERY)[0], log_prior)

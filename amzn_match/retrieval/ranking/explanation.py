@@ -23,10 +23,11 @@ class Token(NamedTuple):
 def explain(match: Match, mode: str, products: np.ndarray) -> list[list[Token]]:
     """Each product's strongest words."""
     stores = match.stores
-    spelling = match.query.respelt if mode == "hybrid" else match.query.literal
-    words: dict[str, Word] = {word.text: word for word in spelling.words}
+    wording = match.query.rewrites[0] if mode == "hybrid" else match.query.literal
+    words: dict[str, Word] = {word.text: word for word in wording.words}
     if mode == "lexical":
-        terms = np.array([word.term for word in words.values()], np.int64)
+        term_of = dict(zip((w.text for w in wording.words), match.lexical_terms, strict=True))
+        terms = np.array(list(term_of.values()), np.int64)
         return [
             _strongest([Token(w, s, None) for w, s in zip(words, own, strict=True) if s > 0])
             for own in stores.lexical.term_weights(terms, products).T.tolist()

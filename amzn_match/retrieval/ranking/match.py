@@ -1,5 +1,6 @@
 """One query against an index: its candidates, and their scores in each mode."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,11 @@ from amzn_match.config import SearchSettings
 from amzn_match.retrieval.query.lexicon import Lexicon
 from amzn_match.retrieval.query.parsing import ParsedQuery
 from amzn_match.retrieval.query.part_numbers import find_part_numbers
+from amzn_match.retrieval.query.spelling import nearest_terms
 from amzn_match.retrieval.ranking.calibration import Calibration
-from amzn_match.retrieval.ranking.ranker import Evidence
-from amzn_match.retrieval.stores.selection import top_places, top_rows
-
-_CONSENSUS_PRODUCTS = 5
-_CONSENSUS_LEXICAL_WEIGHT = 0.3
+from amzn_match.retrieval.ranking.features import Features
+from amzn_match.retrieval.ranking.ranker import FEATURES, ROW, Evidence
+from amzn_match.retrieval.stores.selection import top_rows
 
 
 class Scope(NamedTuple):
@@ -31,43 +31,41 @@ class History(NamedTuple):
     clicks: np.ndarray
 
 
-class _TextCandidates(NamedTuple):
-    products: np.ndarray
-    best_bm25: float
-    consensus: np.ndarray
-    """The mean of the best candidates' vectors. A product near it is of the kind they share."""
-
-
 class Match:
     """Products are catalogue rows, as int64 arrays."""
 
     def __init__(
         self,
         query: ParsedQuery,
-        neighbors: np.ndarray,
+        neighbors: list[np.ndarray],
         scope: Scope,
         lexicon: Lexicon,
         calibration: Calibration,
     ) -> None:
-        """`neighbors` are the products nearest to the respelt query."""
+        """`neighbors` are the products nearest to each of the query's rewrites."""
         self.query, self.lexicon, self.stores = query, lexicon, lexicon.stores
         self._neighbors, self._scope, self._calibration = neighbors, scope, calibration
         past = self.stores.behavior
         rows = past.rows(query.text)
         self.history = History(past.products[rows], past.positives[rows], past.clicks[rows])
-        self._part_numbers = find_part_numbers(query.text, lexicon)
-        self._text: _TextCandidates | None = None
+        self._part_numbers = find_part_numbers(query.raw, query.text.split(), lexicon)
+        self._found: list[tuple[Features, np.ndarray]] | None = None
+
+    @functools.cached_property
+    def lexical_terms(self) -> np.ndarray:
+        return nearest_terms(self.query.literal.words, self.lexicon)
 
     def ranked(self, settings: SearchSettings) -> tuple[np.ndarray, np.ndarray]:
         """The results and their scores, best first."""
         products = self.candidates(settings.mode)
-        if settings.mode == "hybrid":  # The scores and the cut-off need the same evidence.
-            evidence = self.evidence(products)
-            scores, cosines = self._fused(evidence, products), evidence.features[0]
+        if settings.mode == "hybrid":  # The scores and the cut-off need the same features.
+            features, has_all = self._features(products)
+            scores = self._fused(features, products)
+            passes = self._passes_in_hybrid(products, features, has_all, settings.precision)
         else:
-            scores = cosines = self.scores(settings.mode, products)
+            scores = self.scores(settings.mode, products)
+            passes = self.passes_cutoff(settings.mode, products, settings.precision)
         if settings.cutoff is not False:
-            passes = self._passes(settings.mode, products, cosines, settings.precision)
             products, scores = products[passes], scores[passes]
         best = self.stores.products.order(products, scores)[: settings.k]
         return products[best], scores[best]
@@ -75,11 +73,11 @@ class Match:
     def candidates(self, mode: str) -> np.ndarray:
         literal, (depth, allowed) = self.query.literal, self._scope
         if mode == "lexical":
-            return self.stores.lexical.best(literal.terms, depth, allowed)
-        if mode == "semantic" and literal is not self.query.respelt:
+            return self.stores.lexical.best(self.lexical_terms, depth, allowed)
+        if mode == "semantic" and literal is not self.query.rewrites[0]:
             return self.stores.vectors.search(literal.vector[None], depth, allowed)[0].products
         if mode == "semantic" or not literal.words:
-            return self._neighbors
+            return self._neighbors[0]
         chosen_before = self.history.products
         if len(chosen_before) > depth:
             strength = self.history.positives + self.history.clicks / 10
@@ -87,47 +85,32 @@ class Match:
         others = np.concatenate(
             [chosen_before, self._part_numbers, self.stores.products.best_sellers]
         )
-        return _union(
-            self._from_text().products, others if allowed is None else others[allowed[others]]
-        )
+        others = others if allowed is None else others[allowed[others]]
+        return _union(others, *(found for _, found in self._from_text()))
 
     def scores(self, mode: str, products: np.ndarray) -> np.ndarray:
-        """The cosine, BM25, or the ranker's probability plus 1 for an exact part number."""
+        """The cosine, BM25, or the ranker's probability plus 1 for a part number."""
         if mode == "semantic":
             return self.stores.vectors.vectors.dots(products, self.query.literal.vector)
         if mode == "lexical":
-            return self.stores.lexical.scores(self.query.literal.terms, products)
-        return self._fused(self.evidence(products), products)
+            return self.stores.lexical.scores(self.lexical_terms, products)
+        return self._fused(self._features_of_any(products)[0], products)
 
     def passes_cutoff(self, mode: str, products: np.ndarray, precision: float | None) -> np.ndarray:
-        spelling = self.query.respelt if mode == "hybrid" else self.query.literal
-        cosines = self.stores.vectors.vectors.dots(products, spelling.vector)
-        return self._passes(mode, products, cosines, precision)
+        if mode == "hybrid":
+            return self._passes_in_hybrid(products, *self._features_of_any(products), precision)
+        if mode == "semantic":
+            return self.scores(mode, products) >= self.cutoff(mode, precision)
+        return np.ones(len(products), bool)
 
-    def cutoff(self, precision: float | None) -> float:
-        is_unknown = all(word.is_out_of_vocabulary for word in self.query.literal.words)
+    def cutoff(self, mode: str, precision: float | None) -> float:
+        wording = self.query.rewrites[0] if mode == "hybrid" else self.query.literal
+        is_unknown = all(word.is_out_of_vocabulary for word in wording.words)
         has_known_word = not is_unknown or len(self.history.products) > 0
         return self._calibration.cutoff.score_for(precision, has_known_word)
 
     def evidence(self, products: np.ndarray) -> Evidence:
-        stores, (words, terms, vector) = self.stores, self.query.respelt
-        vectors, text = stores.vectors.vectors, self._from_text()
-        weights = stores.lexical.term_weights(terms, products)
-        has_terms = weights > 0
-        word_vectors = np.array([word.vector for word in words], np.float32).reshape(
-            -1, len(vector)
-        )
-        numbers = [row for row, word in enumerate(words) if word.text[0].isdigit()]
-        semantic, consensus = vectors.dots(products, np.array([vector, text.consensus]))
-        features = [  # In the order of DEFAULT_WEIGHTS.
-            semantic,
-            weights.sum(axis=0) / text.best_bm25,
-            stores.word_vectors.coverage(word_vectors, has_terms, products),
-            has_terms[numbers].sum(axis=0) / len(numbers) if numbers else np.zeros(len(products)),
-            consensus,
-            np.log1p(stores.products.sales[products]),
-        ]
-        return Evidence(np.array(features), *self.past(products))
+        return Evidence(self._features_of_any(products)[0], *self.past(products))
 
     def past(self, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How often this query led to each product: its positive events, and its other clicks."""
@@ -138,45 +121,62 @@ class Match:
         is_known = known[places] == products
         return positives[places] * is_known, clicks[places] * is_known
 
-    def _fused(self, evidence: Evidence, products: np.ndarray) -> np.ndarray:
-        scores = self._calibration.ranker.probabilities(evidence)
+    def _fused(self, features: np.ndarray, products: np.ndarray) -> np.ndarray:
+        scores = self._calibration.ranker.probabilities(Evidence(features, *self.past(products)))
         for product in self._part_numbers:
             scores[products == product] += 1
         return scores.astype(np.float32)
 
-    def _passes(
-        self, mode: str, products: np.ndarray, cosines: np.ndarray, precision: float | None
+    def _passes_in_hybrid(
+        self,
+        products: np.ndarray,
+        features: np.ndarray,
+        has_all: np.ndarray,
+        precision: float | None,
     ) -> np.ndarray:
-        """Hybrid search also trusts a product that has every word, or that shoppers chose."""
-        if mode == "lexical":
-            return np.ones(len(products), bool)
-        passes = cosines >= self.cutoff(precision)
-        if mode == "hybrid" and len(low := products[~passes]):
-            is_trusted = self.stores.lexical.term_weights(self.query.literal.terms, low).all(axis=0)
-            for trusted in (self.history.products, self._part_numbers):
-                if len(trusted):
-                    is_trusted |= trusted[np.searchsorted(trusted[:-1], low)] == low
-            passes[~passes] = is_trusted
+        """A product passes by its cosine, by having every word, or because shoppers chose it."""
+        passes = has_all | (features[ROW["semantic"]] >= self.cutoff("hybrid", precision))
+        for trusted in (self.history.products, self._part_numbers):
+            if len(trusted):
+                passes |= trusted[np.searchsorted(trusted[:-1], products)] == products
         return passes
 
-    def _from_text(self) -> _TextCandidates:
-        if self._text is None:
-            lexical, vectors = self.stores.lexical, self.stores.vectors.vectors
-            _, terms, vector = self.query.respelt
-            products = _union(self._neighbors, lexical.best(terms, *self._scope))
-            bm25 = lexical.scores(terms, products)
-            best_bm25 = float(bm25.max(initial=0)) or 1
-            fused = vectors.dots(products, vector) + bm25 * (_CONSENSUS_LEXICAL_WEIGHT / best_bm25)
-            best = products[top_places(products, fused, _CONSENSUS_PRODUCTS)]
-            consensus = vectors.take(best).sum(axis=0) / max(len(best), 1)
-            self._text = _TextCandidates(products, best_bm25, consensus)
-        return self._text
+    def _from_text(self) -> list[tuple[Features, np.ndarray]]:
+        """Each rewrite, with the products that its vector and its terms lead to."""
+        if self._found is None:
+            self._found = []
+            for wording, nearest in zip(self.query.rewrites, self._neighbors, strict=True):
+                if wording.words:
+                    features = Features(wording, self.query.exclusion, self.stores)
+                    found = _union(nearest, *features.candidates(*self._scope))
+                    self._found.append((features, found))
+        return self._found
+
+    def _features(self, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `Features.of`, by the rewrite that suits each product best.
+
+        The products must ascend, and include all that `_from_text` found.
+        """
+        each = [own.of(products, products.searchsorted(found)) for own, found in self._from_text()]
+        if len(each) == 1:
+            return each[0]
+        if not each:
+            return np.zeros((len(FEATURES), len(products))), np.zeros(len(products), bool)
+        features, has_all = map(np.array, zip(*each, strict=True))
+        best, columns = self._calibration.ranker.logits(features).argmax(0), range(len(products))
+        return features[best, :, columns].T, has_all[best, columns]
+
+    def _features_of_any(self, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        everything = _union(products, *(found for _, found in self._from_text()))
+        features, has_all = self._features(everything)
+        places = everything.searchsorted(products)
+        return features[:, places], has_all[places]
 
 
-def _union(products: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """As np.union1d, which takes several times as long on so few."""
-    both = np.concatenate([products, others])
-    both.sort()
-    is_first = np.ones(len(both), bool)
-    is_first[1:] = both[1:] != both[:-1]
-    return both[is_first]
+def _union(*parts: np.ndarray) -> np.ndarray:
+    """As np.unique of them all, which takes several times as long on so few."""
+    products = np.concatenate(parts, dtype=np.int64)
+    products.sort()
+    is_first = np.ones(len(products), bool)
+    is_first[1:] = products[1:] != products[:-1]
+    return products[is_first]

@@ -45,14 +45,19 @@ class Encoder:
         rules, tokens = TextRules(**settings["rules"]), TokenSettings.pick(settings["tokens"])
         self.normalizer, self.width = Normalizer(rules), weights.table.width
         self.tokenizer = Tokenizer(weights.tokens, tokens, rules, *settings["bins"])
+        self.teacher_width: int = settings["teacher_width"]
+        """How many of the last columns were distilled from the teacher."""
 
     @classmethod
-    def of(cls, vocabulary: Vocabulary, table: QuantizedVectors, affine: np.ndarray) -> "Encoder":
+    def of(
+        cls, vocabulary: Vocabulary, table: QuantizedVectors, affine: np.ndarray, teacher_width: int
+    ) -> "Encoder":
         settings = {
             "rules": dataclasses.asdict(vocabulary.rules),
             "tokens": as_dict(vocabulary.settings),
             "bins": [vocabulary.known_rows, vocabulary.bins],
             "max_words": [vocabulary.max_words[tower] for tower in Tower],
+            "teacher_width": teacher_width,
         }
         return cls(Weights(table, token_table(vocabulary), affine.astype(np.float32)), settings)
 

@@ -1,4 +1,4 @@
-"""BM25 over stemmed words."""
+"""BM25 over stemmed words, with an index for each field."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from amzn_match.kernels import kernel
 from amzn_match.retrieval.stores.selection import top_places
 from amzn_match.text.hash_table import MISSING, HashTable
 
+OTHER_FIELD_WEIGHT = 0.15
 _NO_FILTER = np.zeros(0, bool)
 
 
@@ -30,6 +31,7 @@ def stem(words: Sequence[str], language: str) -> list[str]:
 class LexicalIndex(Arrays):
     """Term t is in `products[offsets[t]:offsets[t + 1]]`, and adds those `weights` to their scores.
 
+    A weight is the term's BM25 in the title, plus OTHER_FIELD_WEIGHT of that in each other field.
     Methods take a query as an array of terms, in which a word that no product has is MISSING.
     """
 
@@ -37,6 +39,14 @@ class LexicalIndex(Arrays):
     offsets: np.ndarray
     products: np.ndarray
     weights: np.ndarray
+    fields: np.ndarray
+    """The places in OTHER_FIELDS of those that some product has."""
+    field_weights: np.ndarray
+    """[postings, fields]: the term's BM25 in each of those."""
+
+    def frequency(self, term: int) -> int:
+        """How many products have the term."""
+        return 0 if term == MISSING else int(self.offsets[term + 1] - self.offsets[term])
 
     def terms(self, words: Sequence[str], language: str) -> np.ndarray:
         keys = map(Fingerprint64, stem(words, language))
@@ -50,7 +60,10 @@ class LexicalIndex(Arrays):
 
     def term_weights(self, terms: np.ndarray, products: np.ndarray) -> np.ndarray:
         """[terms, products]: what each term adds to each score, which is 0 where it is absent."""
-        return _term_weights(self.offsets, self.products, self.weights, terms, products)
+        postings = find_postings(self.offsets, self.products, terms, products)
+        weights, is_present = np.zeros(postings.shape, np.float32), postings != MISSING
+        weights[is_present] = self.weights[postings[is_present]]
+        return weights
 
     def scores(self, terms: np.ndarray, products: np.ndarray) -> np.ndarray:
         return self.term_weights(terms, products).sum(axis=0)
@@ -60,7 +73,9 @@ class LexicalIndex(Arrays):
             return np.zeros(0, np.int64)
         rarest = terms[np.argmin(self.offsets[terms + 1] - self.offsets[terms])]
         products = self.products[self.offsets[rarest] : self.offsets[rarest + 1]].astype(np.int64)
-        return products if len(terms) == 1 else products[self.term_weights(terms, products).all(0)]
+        if len(terms) == 1:
+            return products
+        return products[(find_postings(self.offsets, self.products, terms, products) >= 0).all(0)]
 
 
 @kernel
@@ -92,14 +107,11 @@ def _score_all(
 
 
 @kernel
-def _term_weights(
-    offsets: np.ndarray,
-    products: np.ndarray,
-    weights: np.ndarray,
-    terms: np.ndarray,
-    wanted: np.ndarray,
+def find_postings(
+    offsets: np.ndarray, products: np.ndarray, terms: np.ndarray, wanted: np.ndarray
 ) -> np.ndarray:
-    result = np.zeros((len(terms), len(wanted)), np.float32)
+    """[terms, wanted]: each pair's place in `products`, or MISSING."""
+    result = np.full((len(terms), len(wanted)), MISSING, np.int64)
     places = np.empty(len(wanted), np.int64)
     for row in range(len(terms)):
         if terms[row] != MISSING:
@@ -112,5 +124,5 @@ def _term_weights(
                 length -= half
             for column in range(len(wanted)):
                 if products[places[column]] == wanted[column]:
-                    result[row, column] = weights[places[column]]
+                    result[row, column] = places[column]
     return result

@@ -1,4 +1,4 @@
-"""Products by the hash of a text, so that the text itself need not be stored."""
+"""Products, or other spellings, by a text."""
 
 import bisect
 import dataclasses
@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from amzn_match.artifacts.arrays import Arrays
+from amzn_match.artifacts.arrays import Arrays, Strings
 from amzn_match.hashing import hash_text
 
 
 @dataclasses.dataclass(frozen=True)
 class Lookup(Arrays):
-    """Rows that are sorted by key, and then by product."""
+    """Rows that are sorted by key, and then by product. A key is a hash, so no text is stored."""
 
     keys: np.ndarray
     products: np.ndarray
@@ -37,3 +37,36 @@ class Behavior(Lookup):
 
     positives: np.ndarray
     clicks: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Aliases(Arrays):
+    """How the catalogue spells a text that shoppers may type, such as `wi fi` for `wifi`."""
+
+    places: Lookup
+    spellings: Strings
+
+    def find(self, text: str) -> list[str]:
+        """The commonest first."""
+        places = self.places.find(text)
+        return self.spellings.take(places) if len(places) else []
+
+
+@dataclasses.dataclass(frozen=True)
+class Prefixes(Arrays):
+    """Products by the start of a text. Only the first WIDTH bytes of either count."""
+
+    WIDTH = 16
+    texts: np.ndarray
+    """Sorted."""
+    products: np.ndarray
+
+    def find(self, start: str) -> np.ndarray:
+        """A product may repeat."""
+        key = start.encode()[: self.WIDTH]
+        bounds = np.array([key, key.ljust(self.WIDTH, b"\xff")], self.texts.dtype)
+        first, stop = (
+            self.texts.searchsorted(bounds[0]),
+            self.texts.searchsorted(bounds[1], "right"),
+        )
+        return self.products[first:stop]

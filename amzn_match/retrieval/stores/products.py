@@ -18,6 +18,8 @@ class Products(Arrays):
     sales: np.ndarray
     """Each product's positive events over all queries."""
     best_sellers: np.ndarray
+    popularity: np.ndarray
+    """The share of products that the catalogue itself calls less popular."""
 
     def __len__(self) -> int:
         return len(self.ids)

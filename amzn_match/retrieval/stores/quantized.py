@@ -43,6 +43,10 @@ class QuantizedVectors(Arrays):
         result = dots(self.codes, self.scales, rows, others.reshape(-1, self.width))
         return result if others.ndim == 2 else result[0]
 
+    def last_cosines(self, rows: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """The cosines of a shorter vector with as many of these rows' last columns."""
+        return _last_cosines(self.codes, rows, other)
+
 
 @kernel
 def prefetch_row(start: np.int64, width: int, row: int) -> None:
@@ -70,6 +74,19 @@ def dots(
     for at in range(len(rows)):
         for vector in range(len(vectors)):
             result[vector, at] *= scales[rows[at]]
+    return result
+
+
+@kernel
+def _last_cosines(codes: np.ndarray, rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    result, own_squares = np.empty(len(rows), np.float32), np.sum(vector * vector)
+    for at in range(len(rows)):
+        last = codes[rows[at], codes.shape[1] - len(vector) :]
+        total = squares = np.float32(0)
+        for column in range(len(vector)):
+            total += np.float32(last[column]) * vector[column]
+            squares += np.float32(last[column]) * np.float32(last[column])
+        result[at] = total / np.sqrt(max(squares * own_squares, np.float32(1e-30)))
     return result
 
 

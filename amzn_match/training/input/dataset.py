@@ -45,8 +45,12 @@ class PairSource:
         if self._settings.loss == "hinge":
             return pairs, np.resize(rng.permutation(np.flatnonzero(pairs.weights)), count)
         # Drawing by weight, not weighting the loss, keeps one popular pair from ruling its batch.
-        draw_weights = np.sqrt(pairs.weights, dtype=np.float64)
+        # A query is drawn by the root of its weight, and its products in proportion to theirs.
         impressed = pairs.labels == Label.IMPRESSED
+        of_query = np.bincount(pairs.query, pairs.weights * ~impressed)[pairs.query]
+        draw_weights = np.where(
+            impressed, np.sqrt(pairs.weights), pairs.weights / np.sqrt(of_query).clip(1e-9)
+        )
         room = _IMPRESSED_PER_PURCHASED * draw_weights[~impressed].sum()
         room *= self._settings.impressed_weight > 0
         draw_weights[impressed] *= min(room / max(draw_weights[impressed].sum(), 1), 1)

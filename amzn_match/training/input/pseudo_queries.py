@@ -10,7 +10,7 @@ from amzn_match.text.vocabulary import Vocabulary
 
 _MAX_WORDS = 4
 _PHRASE_SHARE = 0.5
-_ATTRIBUTE_SHARE = 0.25
+_ATTRIBUTE_SHARE = 0.15
 _MIN_LETTERS_FOR_A_TYPO = 4
 
 
@@ -57,6 +57,7 @@ class PseudoQueries:
         places = rng.integers(
             np.where(from_attributes, in_title, 0), np.where(from_attributes, lengths, in_title)
         )
+        lengths = np.where(from_attributes.any(axis=1, keepdims=True), lengths, in_title)
         start = (places[:, :1] - rng.integers(wanted)).clip(0, np.maximum(lengths - wanted, 0))
         is_phrase = (rng.random((count, 1)) < _PHRASE_SHARE) | is_unspaced
         places = np.where(is_phrase, start + slots, places)

@@ -1,0 +1,1 @@
+"""A pretrained sentence model, distilled into more columns and rows of the table."""
