@@ -14,6 +14,7 @@ from amzn_match.evaluation.comparison import Comparison, compare
 from amzn_match.readers.judgments.trec import read_qrels, read_queries
 from amzn_match.retrieval.index import Index
 from amzn_match.retrieval.query import parsing
+from amzn_match.schema import OTHER_FIELDS
 from amzn_match.stages.evaluate import held_out_files
 from experiments import markdown, options
 from experiments.processes import PAPER_FLAGS, run_module
@@ -25,12 +26,21 @@ _MODEL_IDEAS = {
     "+ tokens within words only": ["--ngrams=25000", "--crossing_trigrams"],
     "+ typos and plurals in pseudo-queries": ["--typo_rate=0"],
     "+ impressed pairs as weak positives": ["--impressed_weight=0"],
-    "+ 512 dimensions (the default model)": ["--embedding_dim=256"],
+    "+ the teacher, and a run twice as long (the default model)": ["--teacher=none"],
 }
 _RANKER_IDEAS = {
-    "+ BM25": ["semantic", "lexical"],
-    "+ word-by-word coverage, and numbers": ["coverage", "numbers"],
-    "+ consensus of the best candidates": ["consensus", "popularity"],
+    "+ BM25 of each field": ["semantic", "teacher", "lexical", *OTHER_FIELDS],
+    "+ word-by-word coverage, and numbers": [
+        *("coverage", "weighted_coverage", "title_coverage", "noun_coverage"),
+        *("title_share", "exact_title", "numbers"),
+    ],
+    "+ how much each word matters": ["needed", "unasked"],
+    "+ word order, and the main product": [
+        *("phrase", "order", "first_word", "head", "modifier", "accessory"),
+    ],
+    "+ consensus of the best candidates, and popularity": [
+        *("consensus", "teacher_consensus", "popularity", "catalog_popularity"),
+    ],
 }
 _SHOWN = [metrics.MATCHING.index(name) for name in ("Recall@100", "nDCG@10")]
 
@@ -49,7 +59,7 @@ def score(index: Index, folder: Path) -> Comparison:
 
 def ranker_rows(folder: Path) -> Iterator[tuple[str, Comparison]]:
     """The default's fitted weights, with those of later ideas set to zero."""
-    index, kept = Index.load(folder / "index"), []
+    index, kept = Index.load(folder / "index"), ["without"]
     ranker = index.calibration.ranker
     for name, features in _RANKER_IDEAS.items():
         kept += features
@@ -57,10 +67,13 @@ def ranker_rows(folder: Path) -> Iterator[tuple[str, Comparison]]:
         partial = dataclasses.replace(
             index.calibration, ranker=dataclasses.replace(ranker, weights=weights)
         )
-        with mock.patch.object(parsing, "respell", lambda words, _: words):
+        with mock.patch.object(parsing, "rewrite", lambda words, *_: [(words, 0)]):
             comparison = score(Index(index.stores, partial), folder)
         yield name, comparison
-    yield "+ respelling (the default hybrid)", score(Index.load(folder / "index"), folder)
+    yield (
+        "+ rewrites of the query (the default hybrid)",
+        score(Index.load(folder / "index"), folder),
+    )
 
 
 def main(_: list[str]) -> None:

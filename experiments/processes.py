@@ -27,17 +27,23 @@ class Finished(NamedTuple):
         return json.loads(self.output.splitlines()[-1])
 
 
-def start_module(module: str, *arguments: object, **options: Any) -> subprocess.Popen[str]:
-    command = [sys.executable, "-m", module, *map(str, arguments)]
+def start_module(
+    module: str, *arguments: object, python: str | None = None, **options: Any
+) -> subprocess.Popen[str]:
+    command = [python or sys.executable, "-m", module, *map(str, arguments)]
     environment = {**os.environ, "PYTHONPATH": str(ROOT), **(options.pop("env", None) or {})}
     return subprocess.Popen(command, env=environment, text=True, **options)
 
 
-def run_module(module: str, *arguments: object, env: Mapping[str, str] | None = None) -> Finished:
+def run_module(
+    module: str, *arguments: object, env: Mapping[str, str] | None = None, python: str | None = None
+) -> Finished:
     """The peak is never below the caller's own memory, so callers stay small."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
-        process = start_module(module, *arguments, stdout=output, stderr=errors, env=env)
+        process = start_module(
+            module, *arguments, stdout=output, stderr=errors, env=env, python=python
+        )
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - start, status
         output.seek(0)

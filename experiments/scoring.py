@@ -56,7 +56,7 @@ class Task:
         )
 
     def bm25(self) -> Iterable[np.ndarray]:
-        """A product with no word of the query is not returned at all."""
+        """The paper's lexical baseline, on whole texts. A product without any word is left out."""
         normalizer, size = Normalizer(RULES), len(self.products)
         catalog = completed(pa.table({"title": self.products, "text": self.products}))
         index, _ = build_lexical(split_catalog(catalog, normalizer), size, "english")

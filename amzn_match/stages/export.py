@@ -80,5 +80,5 @@ def _write(model_dir: Path, manifest: artifacts.Manifest, folder: Path) -> dict[
         # Of all that decides its vectors.
         "model_fingerprint": artifacts.fingerprint(weights, dataclasses.asdict(vocabulary)),
         "bins": vocabulary.bins,
-        "teacher_width": lesson.teacher_width if lesson else 0,
+        "taught": list(lesson.taught) if lesson else [],
     }

@@ -7,17 +7,17 @@ import itertools
 import logging
 import shutil
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import pyarrow.parquet as pq
 
 from amzn_match import artifacts
 from amzn_match.config import ModelSettings, RunSettings, TrainSettings, as_dict
-from amzn_match.model.towers import TwoTowerModel
 from amzn_match.retrieval.build.behavior import BEHAVIOR_FILE, summarize_history
 from amzn_match.retrieval.build.importance import IMPORTANCE_FILE, count_terms
+from amzn_match.retrieval.ranking.calibration import Calibration
 from amzn_match.retrieval.stores.lexical import stem
+from amzn_match.text.normalizer import Normalizer
 from amzn_match.training import validation
 from amzn_match.training.calibration import calibrate
 from amzn_match.training.checkpoints import stored_width
@@ -33,10 +33,8 @@ from amzn_match.training.loop import Loop
 from amzn_match.training.plan import full_width
 from amzn_match.training.progress import Progress, find_first_phase, list_checkpoints, saved_runs
 from amzn_match.training.recipe import Recipe
-from amzn_match.training.teacher.balance import balance
-from amzn_match.training.teacher.choice import UNREACHABLE, Choice, choose_teacher
-from amzn_match.training.teacher.distillation import distill
 from amzn_match.training.teacher.lesson import Lesson
+from amzn_match.training.teacher.teaching import UNREACHABLE, Choice, choose_teacher, teach
 from amzn_match.training.warm_start import WarmStart
 
 _EXTRAS = "calibration"
@@ -98,22 +96,14 @@ def train(
         restored = restore_model(early or checkpoint, data.vocabulary, width, trained, shards)
         teacher, judged = get_teacher(), judged if early else None
         caches = [model_dir, *([start.folder] if start else [])]
-        lesson, taught = _teach(teacher, data, restored, full_width(data, model), judged, caches)
+        lesson, taught = teach(teacher, data, restored, full_width(data, model), judged, caches)
         encoder = model_encoder(data.vocabulary, restored, lesson)
         del restored
         calibration = calibrate(data, encoder, judged, language)
 
         name = artifacts.fingerprint(fingerprint, settings.language, settings.teacher, teacher.note)
         extras = model_dir / f"{_EXTRAS}-{name}"
-        calibration.save(extras)
-        if lesson:
-            lesson.save(extras)
-        ids, rules = data.catalog["product_id"], data.vocabulary.rules
-        pq.write_table(summarize_history(data.history, ids, rules, False), extras / BEHAVIOR_FILE)
-        counts = count_terms(
-            data.history, data.catalog["title"], encoder.normalizer, language, False
-        )
-        pq.write_table(counts, extras / IMPORTANCE_FILE)
+        _save_extras(extras, data, calibration, lesson, language)
         data.vocabulary.save(checkpoint)
         facts = data.manifest.facts | {
             "checkpoint": checkpoint.relative_to(model_dir).as_posix(),
@@ -137,6 +127,20 @@ def train(
         _log.info("%s", calibration.describe())
 
 
+def _save_extras(
+    folder: Path, data: TrainingData, calibration: Calibration, lesson: Lesson | None, language: str
+) -> None:
+    """Writes all that the model has beside its checkpoint."""
+    calibration.save(folder)
+    if lesson:
+        lesson.save(folder)
+    history, catalog, rules = data.history, data.catalog, data.vocabulary.rules
+    behavior = summarize_history(history, catalog["product_id"], rules, early=False)
+    pq.write_table(behavior, folder / BEHAVIOR_FILE)
+    counts = count_terms(history, catalog["title"], Normalizer(rules), language, early=False)
+    pq.write_table(counts, folder / IMPORTANCE_FILE)
+
+
 def _is_finished(
     model_dir: Path,
     fingerprint: str,
@@ -153,37 +157,6 @@ def _is_finished(
     if any(manifest.settings.get(name) != getattr(settings, name) for name in _AFTER_TRAINING):
         return False
     return not (UNREACHABLE in manifest.facts["teacher"] and get_teacher and get_teacher().model)
-
-
-def _teach(
-    teacher: Choice,
-    data: TrainingData,
-    model: TwoTowerModel,
-    width: int,
-    judged: validation.Judged | None,
-    caches: list[Path],
-) -> tuple[Lesson | None, str]:
-    """The teacher's lesson, for vectors of this width at most, and a sentence about it."""
-    lesson, sentence = None, f"No teacher, since {teacher.note}."
-    if teacher.model:
-        titles, widths = data.catalog["title"].to_pylist(), (width - width // 4, width // 4)
-        lesson = distill(
-            teacher.model,
-            titles,
-            data.vocabulary,
-            min(widths[0], model.dimension),
-            widths[1],
-            caches,
-        )
-        lesson, share = balance(
-            lesson, partial(model_encoder, data.vocabulary, model), data, judged
-        )
-        sentence = (
-            f"The teacher {teacher.note} makes up {share:.0%} of a vector, and adds "
-            f"{len(lesson.general_words):,} words."
-        )
-    _log.log(logging.WARNING if UNREACHABLE in sentence else logging.INFO, "%s", sentence)
-    return lesson, sentence
 
 
 def _identify(

@@ -53,8 +53,12 @@ class Tokenizer:
 
     def knows(self, word: str) -> bool:
         """Whether a word has a row of its own."""
-        key = Fingerprint64(word)
-        return max(self.table.find(key), self.table.find(key % DISGUISES)) != MISSING
+        return self.row_of(word) != MISSING
+
+    def row_of(self, word: str) -> int:
+        """A word's own row, which it may have under a disguise, or MISSING."""
+        row = self.table.find(key := Fingerprint64(word))
+        return self.table.find(key % DISGUISES) if row == MISSING else row
 
     def within_words(self, words: Words) -> Bags:
         """For each distinct word, the rows of `milk`, `#mi`, `mil`, `ilk` and `lk#`."""

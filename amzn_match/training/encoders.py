@@ -13,7 +13,7 @@ from amzn_match.errors import UserError
 from amzn_match.model import text as _  # noqa: F401  It registers the SavedModel's text ops.
 from amzn_match.model.embedding import split_columns
 from amzn_match.model.towers import VARIANCE_EPSILON, TwoTowerModel
-from amzn_match.retrieval.stores.encoder import CHECK_TEXTS, Encoder
+from amzn_match.retrieval.stores.encoder import CHECK_TEXTS, Encoder, Taught
 from amzn_match.retrieval.stores.quantized import QuantizedVectors
 from amzn_match.schema import Tower
 from amzn_match.text.vocabulary import Kind, Vocabulary, unpack_trigram
@@ -59,16 +59,16 @@ def model_encoder(
         by_name[part.name].append(part.variable)
     shards, *others = map(weights_of, by_name.values())
     if lesson:
-        vocabulary, widths = lesson.vocabulary(vocabulary), (lesson.width, lesson.teacher_width)
-        return _compact_encoder(vocabulary, lesson.table(shards), *widths, [])
-    return _compact_encoder(vocabulary, row_blocks(shards), model.dimension, 0, others)
+        vocabulary = lesson.vocabulary(vocabulary)
+        return _compact_encoder(vocabulary, lesson.table(shards), lesson.width, lesson.taught, [])
+    return _compact_encoder(vocabulary, row_blocks(shards), model.dimension, Taught(), others)
 
 
 def _compact_encoder(
     vocabulary: Vocabulary,
     blocks: Iterable[np.ndarray],
     width: int,
-    teacher_width: int,
+    taught: Taught,
     others: Sequence[Sequence[np.ndarray]],
 ) -> Encoder:
     """`others` are any gamma, beta, mean and variance of each tower, all as shards."""
@@ -79,7 +79,7 @@ def _compact_encoder(
         gamma, beta, mean, variance = statistics.swapaxes(0, 1)
         scale = gamma / np.sqrt(variance + VARIANCE_EPSILON)
         affine = np.stack([scale, beta - mean * scale], axis=1)
-    return Encoder.of(vocabulary, table, affine, teacher_width)
+    return Encoder.of(vocabulary, table, affine, taught)
 
 
 def convert_saved_model(source: Path, manifest: Manifest, target: Path) -> None:
@@ -99,7 +99,7 @@ def convert_saved_model(source: Path, manifest: Manifest, target: Path) -> None:
         Vocabulary.of(tokens, manifest),
         row_blocks([table]),
         table.shape[1],
-        manifest.facts.get("teacher_width", 0),
+        Taught(*manifest.facts.get("taught", ())),
         [[values] for values in others],
     )
     checks = model.signatures["encode_product"](text=tf.constant(CHECK_TEXTS))["embedding"]

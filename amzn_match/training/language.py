@@ -42,6 +42,8 @@ _STEMMERS = {
     "tr": "turkish",
 }
 _VOTES, _TITLES_PER_VOTE = 15, 40
+# In nats. A few brand names must not pass for another language.
+_MARGIN_OVER_ENGLISH = 10
 
 
 def detect_language(titles: pa.ChunkedArray) -> str:
@@ -49,6 +51,12 @@ def detect_language(titles: pa.ChunkedArray) -> str:
     sample = titles[:: len(titles) // (_VOTES * _TITLES_PER_VOTE) + 1].to_pylist()
     groups = len(sample) // _TITLES_PER_VOTE or 1
     texts = (" ".join(sample[start::groups]).lower() for start in range(groups))
-    votes = collections.Counter(py3langid.classify(text)[0] for text in texts)
+    votes = collections.Counter(map(_likeliest, texts))
     name = _STEMMERS.get(votes.most_common(1)[0][0], "none")
     return name if name in Stemmer.algorithms() else "none"
+
+
+def _likeliest(text: str) -> str:
+    scores = dict(py3langid.rank(text))
+    scores["en"] += _MARGIN_OVER_ENGLISH
+    return max(scores, key=scores.__getitem__)

@@ -1,61 +1,60 @@
-"""The default `fit` against BM25 and trained sentence-transformers models, in quality and time."""
+"""The default `fit` against a tuned BM25 and sentence-transformers models, in quality and time."""
 
-import itertools
 import shutil
-import time
 from pathlib import Path
 
 import numpy as np
 from absl import app, flags
 
-from amzn_match.config import ModelSettings, RunSettings, TrainSettings
 from amzn_match.evaluation import metrics
 from amzn_match.evaluation.comparison import compare
 from amzn_match.readers.judgments.trec import read_qrels, read_queries
 from amzn_match.retrieval.index import Index
-from amzn_match.training.distribute.placement import make_strategy
+from amzn_match.schema import trec_id
 from amzn_match.training.input.data import TrainingData
-from amzn_match.training.recipe import Recipe
 from experiments import markdown, options
-from experiments.processes import PAPER_FLAGS, TUNED_ALLOCATOR, run_module
+from experiments.benchmarks import quality_peers
+from experiments.processes import PAPER_FLAGS, run_module
 from experiments.scoring import Task
 
 _QUERIES = flags.DEFINE_string("queries", None, "id<TAB>text lines.", required=True)
 _QRELS = flags.DEFINE_string("qrels", None, "Their TREC judgments.", required=True)
 _NAME = flags.DEFINE_string("name", None, "Names the data set and the result file.", required=True)
 _SUBSET = flags.DEFINE_string("misspelt", None, "A file of query ids, scored apart as well.")
-_PEERS = flags.DEFINE_list("peers", ["static"], "static, and minilm, which takes many minutes.")
+_PEERS = flags.DEFINE_list("peers", [], "To train: static, and minilm, which takes many minutes.")
+_PYTHON = flags.DEFINE_string("peer_python", None, "A Python with PyTorch. Default: this one.")
 _PEER_NAMES = {"static": "StaticEmbedding, trained", "minilm": "all-MiniLM-L6-v2, fine-tuned"}
-_CHECK_STEPS = 20
+_MODES = {"BM25": "lexical", "Model": "semantic", "Hybrid": "hybrid"}
+_PAGE = 10
 
 
 def fit_and_compare(folder: Path, *extra: str) -> tuple[float, dict[str, np.ndarray]]:
+    """The seconds, and for each system, queries by metrics.MATCHING and then Precision@10."""
+    inputs = options.input_flags() if options.LOGS.value else [f"--catalog={options.CATALOG.value}"]
     judgments = [f"--queries={_QUERIES.value}", f"--qrels={_QRELS.value}"]
-    arguments = [*extra, *options.input_flags(), *judgments, "--holdout=0"]
-    seconds = run_module("amzn_match.fit", *arguments, f"--output_dir={folder}").seconds
+    arguments = [*extra, *inputs, *judgments, "--holdout=0", f"--output_dir={folder}"]
+    seconds = run_module("amzn_match.fit", *arguments).seconds
     queries, qrels = read_queries(_QUERIES.value), read_qrels(_QRELS.value)
-    return seconds, compare(Index.load(folder / "index"), queries, qrels).matching
+    index, systems = Index.load(folder / "index"), {}
+    for name, values in compare(index, queries, qrels).matching.items():
+        precisions = [np.nan] * len(queries)
+        if name in _MODES:
+            pages = index.search_all(list(queries.values()), mode=_MODES[name], k=_PAGE)
+            precisions = [
+                sum(qrels[query].get(trec_id(hit.product_id), 0) >= 1 for hit in hits) / _PAGE
+                for query, hits in zip(queries, pages, strict=True)
+            ]
+        systems[name] = np.column_stack([values, precisions])
+    return seconds, systems
 
 
-def seconds_to_reach(data_dir: Path, task: Task, recall: float) -> float:
-    """The default recipe's training time, from reading its data, without the checks of recall."""
-    run = RunSettings()
-    recipe = Recipe(TrainingData(data_dir), ModelSettings(), TrainSettings(), seed=0)
-    trainer = recipe.trainer(recipe.placement(make_strategy(run), run))
-    start, seconds = time.perf_counter(), 0.0
-    losses = trainer.train(recipe.source().steps(0, early=True), 0)
-    for _ in range(0, recipe.plan.steps, _CHECK_STEPS):
-        list(itertools.islice(losses, _CHECK_STEPS))
-        seconds += time.perf_counter() - start
-        if task.score(task.cosines(trainer))["Recall@100"].mean() > recall:
-            return seconds
-        start = time.perf_counter()
-    return np.inf
-
-
-def matching(task: Task, scores: np.ndarray) -> np.ndarray:
-    values = task.score(scores)
-    return np.column_stack([values[name] for name in metrics.MATCHING])
+def score_peer(task: Task, scores: np.ndarray) -> np.ndarray:
+    values, pages = task.score(scores), np.argpartition(-scores, _PAGE)[:, :_PAGE]
+    precisions = [
+        np.mean([grades.get(product, 0) >= 1 for product in task.ids[page]])
+        for grades, page in zip(task.grades, pages, strict=True)
+    ]
+    return np.column_stack([*(values[name] for name in metrics.MATCHING), precisions])
 
 
 def main(_: list[str]) -> None:
@@ -63,23 +62,31 @@ def main(_: list[str]) -> None:
     shutil.rmtree(work, ignore_errors=True)
     seconds, systems = fit_and_compare(work / "default")
     times = [["`fit`, every stage and the report", f"{seconds:.0f}"]]
-    seconds, paper = fit_and_compare(work / "paper", PAPER_FLAGS)
-    systems["Model with paper.flags"] = paper["Model"]
-    times.append(["`fit` with paper.flags", f"{seconds:.0f}"])
+    others = {"`--teacher=none`": ("--teacher=none", ["Model", "Hybrid"])}
+    if options.LOGS.value:
+        others["paper.flags"] = PAPER_FLAGS, ["Model"]
+    for number, (name, (flag, shown)) in enumerate(others.items()):
+        seconds, found = fit_and_compare(work / str(number), flag)
+        systems |= {f"{system} with {name}": found[system] for system in shown}
+        times.append([f"`fit` with {name}", f"{seconds:.0f}"])
 
-    data_dir = work / "default/data"
-    task = Task.load(TrainingData(data_dir).catalog, Path(_QUERIES.value), Path(_QRELS.value))
+    data, index = TrainingData(work / "default/data"), Index.load(work / "default/index")
+    task = Task.load(data.catalog, Path(_QUERIES.value), Path(_QRELS.value))
+    queries, everything = list(read_queries(_QUERIES.value).values()), np.arange(len(task.ids))
+    bm25 = np.array([match.scores("lexical", everything) for match in index.match(queries)])
+    peers = {"all-MiniLM-L6-v2, not trained": quality_peers.untrained_cosines(data, queries)}
+    machine = markdown.machine("onnxruntime")
     for peer in _PEERS.value:
-        name, arguments = _PEER_NAMES[peer], (peer, data_dir, _QUERIES.value, work / "scores.npy")
-        trained = run_module("experiments.benchmarks.peer_models", *arguments, env=TUNED_ALLOCATOR)
-        times.append([f"{name}: training alone", f"{trained.result:.1f}"])
-        cosines, bm25 = np.load(work / "scores.npy"), np.array(list(task.bm25())).clip(0)
-        fused = np.add(*(x / x.max(axis=1, keepdims=True).clip(1e-9) for x in (cosines, bm25)))
-        systems[name] = matching(task, cosines)
-        systems[f"{name}, with BM25"] = matching(task, fused)
-        if peer == "static":
-            reached = seconds_to_reach(data_dir, task, systems[name][:, 0].mean())
-            times.append(["Our training, until it passes that one's Recall@100", f"{reached:.1f}"])
+        name = _PEER_NAMES[peer]
+        peers[name], facts = quality_peers.trained_cosines(peer, data, queries, work, _PYTHON.value)
+        times.append(
+            [f"{name}: {facts['pairs']:,} pairs, training alone", f"{facts['seconds']:.0f}"]
+        )
+        machine = f"{markdown.machine('onnxruntime')} Peers: {facts['versions']}."
+    for name, cosines in peers.items():
+        systems[name] = score_peer(task, cosines)
+        fused = quality_peers.best_fusion(task, cosines, bm25)
+        systems[f"{name}, with BM25"] = score_peer(task, fused)
     shutil.rmtree(work)
 
     sections = [_table(systems, np.ones(len(task.names), bool))]
@@ -90,11 +97,11 @@ def main(_: list[str]) -> None:
         options.results_dir() / f"quality_{_NAME.value}.md",
         f"# Quality on {_NAME.value}",
         f"{len(task.names):,} queries against {len(task.ids):,} products, with default settings "
-        "and `--holdout=0`. A miss is 1 - Recall@100. The interval is the paired 95% one of the "
-        "difference from BM25 in nDCG@10.",
+        "and `--holdout=0`. A miss is 1 - Recall@100. Our P@10 is with the cut-off on. The "
+        "interval is the paired 95% one of the difference from the tuned BM25 in nDCG@10.",
         *sections,
         "## Time",
-        markdown.machine(*["torch", "sentence-transformers"] * bool(_PEERS.value)),
+        machine,
         markdown.table(["", "Seconds"], times),
     )
 
@@ -104,14 +111,14 @@ def _table(systems: dict[str, np.ndarray], queries: np.ndarray) -> str:
     rows = [
         [
             name,
-            *(f"{mean:.3f}" for mean in values[queries].mean(axis=0)),
+            *("" if np.isnan(mean) else f"{mean:.3f}" for mean in values[queries].mean(axis=0)),
             f"{(1 - values[queries, 0].mean()) / (1 - bm25[:, 0].mean()):.2f}x",
             f"{values[queries, ndcg].mean() / bm25[:, ndcg].mean():.2f}x",
             markdown.signed(metrics.mean_interval(values[queries, ndcg] - bm25[:, ndcg])),
         ]
         for name, values in systems.items()
     ]
-    header = ["System", *metrics.MATCHING, "Misses / BM25's", "nDCG / BM25's", "Interval"]
+    header = ["System", *metrics.MATCHING, "P@10", "Misses / BM25's", "nDCG / BM25's", "Interval"]
     return markdown.table(header, rows)
 
 

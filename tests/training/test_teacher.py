@@ -201,6 +201,7 @@ def test_the_fit_equals_the_normal_equations():
     ("titles", "language"),
     [
         (["Oak dining table with drawer", "Waterproof hiking boots"], "english"),
+        (["Acme Tee", "Norrvik"], "english"),
         (["Esstisch aus Eiche mit Schublade", "Wasserdichte Wanderschuhe für Damen"], "german"),
         (["Mesa de jantar com gaveta", "Lembrancinha de aniversário"], "portuguese"),
         (["ワイヤレスイヤホン 防水", "京都の抹茶チョコレート"], "none"),

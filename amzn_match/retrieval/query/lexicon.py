@@ -34,12 +34,14 @@ class Word:
         self.idf = math.log1p(len(stores.products) / (self.frequency + 1))
         self.need = 0.0 if term == MISSING else float(stores.importance.needed[term])
         self.head_share = 0.0 if term == MISSING else float(stores.words.head_shares[term])
-        self.has_row = stores.encoder.tokenizer.knows(text)
+        row = stores.encoder.tokenizer.row_of(text)
+        self.has_row = row != MISSING
         """Whether the model knows it, from the catalogue, the log or the teacher."""
-        self.is_out_of_vocabulary = term == MISSING and not self.has_row
-        self.may_be_misspelt = (
-            self.is_out_of_vocabulary and stores.dictionary.find(Fingerprint64(text)) == MISSING
-        )
+        is_of_the_log = self.has_row and row not in stores.encoder.general_rows
+        self.is_out_of_vocabulary = term == MISSING and not is_of_the_log
+        """Whether neither the catalogue nor the log has it."""
+        is_real = self.has_row or stores.dictionary.find(Fingerprint64(text)) != MISSING
+        self.may_be_misspelt = term == MISSING and not is_real
         """A real word is never respelt: `sneakers` must not become `speakers`."""
 
     @functools.cached_property

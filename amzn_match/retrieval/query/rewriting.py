@@ -78,7 +78,7 @@ def rewrite(
             options += found[1:] if is_last else []
             if found and word.compounds:
                 options.append(_Replacement(place, place + 1, word.text, 0))
-        elif is_last and word.may_be_half_typed:
+        elif is_last and (word.may_be_half_typed or _ends_in_a_stray_word(words, lexicon)):
             options += _completions(words, lexicon)
     options = [option for option in options if option.log_prior >= _MIN_LOG_PRIOR]
     options.sort(key=lambda option: -option.log_prior)
@@ -114,6 +114,14 @@ def _without_labels(words: list[Word], lexicon: Lexicon) -> list[Word]:
         and len(lexicon.stores.attributes.labels.find(f"{name.text}={value.text}"))
     }
     return [word for place, word in enumerate(words) if place not in labels] if labels else words
+
+
+def _ends_in_a_stray_word(words: list[Word], lexicon: Lexicon) -> bool:
+    """Whether the last word is rare and never with the others, as in `silver ne`."""
+    if len(words) < 2 or words[-1].frequency > _REAL_WORD_COUNT or not words[-1].text.isalpha():
+        return False
+    terms = np.array([word.term for word in words])
+    return not len(lexicon.stores.lexical.products_with_all(terms))
 
 
 def _completions(words: list[Word], lexicon: Lexicon) -> Iterator[_Replacement]:

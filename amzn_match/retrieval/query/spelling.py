@@ -34,7 +34,8 @@ def completions(start: str, others: list[Word], lexicon: Lexicon) -> dict[str, i
     if terms := [word.term for word in others if word.term != MISSING]:
         products = stores.lexical.products_with_all(np.array(terms))
         step = len(products) // _SAMPLED_PRODUCTS + 1
-        theirs = np.sort(stores.words.of_products(products[::step].copy()))
+        gathered = stores.words.gather(products[::step].copy())
+        theirs = np.sort(gathered.distinct[gathered.places])
         counts = step * (theirs.searchsorted(rows, "right") - theirs.searchsorted(rows))
     best = np.argsort(-counts, kind="stable")
     _, first_of_term = np.unique(stores.words.terms[rows[best]], return_index=True)

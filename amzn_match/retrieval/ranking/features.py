@@ -5,8 +5,8 @@ import numpy as np
 from amzn_match.kernels import kernel
 from amzn_match.retrieval.query.parsing import Wording
 from amzn_match.retrieval.query.rewriting import Exclusion
-from amzn_match.retrieval.ranking import word_features
 from amzn_match.retrieval.ranking.ranker import FEATURES, ROW
+from amzn_match.retrieval.ranking.word_features import Matches, add_word_features
 from amzn_match.retrieval.stores.contents import Stores
 from amzn_match.retrieval.stores.lexical import OTHER_FIELD_WEIGHT, find_postings
 from amzn_match.retrieval.stores.selection import top_places
@@ -18,7 +18,6 @@ _CONSENSUS_PRODUCTS, _TEACHER_CONSENSUS_PRODUCTS = 5, 50
 _CONSENSUS_LEXICAL_WEIGHT = 0.3
 _SHORT_QUERY_WORDS, _MAX_HEADED = 2, 512
 _BM25_ROWS = slice(ROW["lexical"], ROW[OTHER_FIELDS[-1]] + 1)
-_WORD_ROWS = slice(ROW[word_features.NAMES[0]], ROW[word_features.NAMES[-1]] + 1)
 
 
 class Features:
@@ -30,11 +29,11 @@ class Features:
             for term, weight in word.matches.items()
         ]
         terms, owners, weights = zip(*matches, strict=True)
-        self._matches = np.array(terms), np.array(owners), np.array(weights, np.float32)
+        self._matches = Matches(np.array(terms), np.array(owners), np.array(weights, np.float32))
 
     def candidates(self, depth: int, allowed: np.ndarray | None) -> list[np.ndarray]:
         """The best products by BM25, and for a short query, those that it is the head of."""
-        stores, words, terms = self._stores, self._wording.words, self._matches[0]
+        stores, words, terms = self._stores, self._wording.words, self._matches.terms
         if self._exclusion:
             terms = np.append(terms, self._exclusion.negated_terms)
         found = [stores.lexical.best(terms, depth, allowed)]
@@ -56,20 +55,16 @@ class Features:
         """
         stores, words, lexical = self._stores, self._wording.words, self._stores.lexical
         features = np.zeros((len(FEATURES), len(products)), np.float32)
-        postings = find_postings(lexical.offsets, lexical.products, self._matches[0], products)
+        postings = find_postings(lexical.offsets, lexical.products, self._matches.terms, products)
         stored = lexical.weights, lexical.fields, lexical.field_weights
         total, by_field, presence = _bm25(*stored, postings, *self._matches[1:], len(words))
         best = float(total[found].max(initial=0)) or 1
         features[_BM25_ROWS] = by_field / best
-        features[_WORD_ROWS] = word_features.word_features(
-            stores, products, words, self._matches, presence
+        add_word_features(
+            features, stores, products, words, self._matches, presence, self._exclusion
         )
         if numbers := [row for row, word in enumerate(words) if word.text[0].isdigit()]:
             features[ROW["numbers"]] = presence[numbers].sum(axis=0) / len(numbers)
-        if self._exclusion:
-            features[ROW["without"]] = word_features.absence(
-                stores.words, products, *self._exclusion
-            )
         self._add_cosines(features, products, found, total / best)
         features[ROW["popularity"]] = np.log1p(stores.products.sales[products])
         features[ROW["catalog_popularity"]] = stores.products.popularity[products]

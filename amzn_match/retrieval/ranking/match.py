@@ -15,6 +15,9 @@ from amzn_match.retrieval.ranking.features import Features
 from amzn_match.retrieval.ranking.ranker import FEATURES, ROW, Evidence
 from amzn_match.retrieval.stores.selection import top_rows
 
+# Below this, being a best seller cannot lift a product that the text did not find.
+_MIN_POPULARITY_WEIGHT = 0.05
+
 
 class Scope(NamedTuple):
     depth: int
@@ -82,9 +85,10 @@ class Match:
         if len(chosen_before) > depth:
             strength = self.history.positives + self.history.clicks / 10
             chosen_before = chosen_before[top_rows(strength, depth)]
-        others = np.concatenate(
-            [chosen_before, self._part_numbers, self.stores.products.best_sellers]
-        )
+        sources = [chosen_before, self._part_numbers]
+        if self._calibration.ranker.weights["popularity"] > _MIN_POPULARITY_WEIGHT:
+            sources.append(self.stores.products.best_sellers)
+        others = np.concatenate(sources)
         others = others if allowed is None else others[allowed[others]]
         return _union(others, *(found for _, found in self._from_text()))
 

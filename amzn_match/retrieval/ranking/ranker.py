@@ -24,7 +24,8 @@ class Prior(NamedTuple):
 
 
 # docs/search.md says what each one is. Whatever a log says, the words of a query and their order
-# count, and count for more than being a best seller.
+# count, and count for more than being a best seller. Kernels fill neighbouring rows, so the order
+# matters.
 FEATURES = {
     "semantic": Prior(3.0, 2.0, lowest=1.5),
     "teacher": Prior(1.2, 1.0),
@@ -83,7 +84,7 @@ class Ranker:
     def _vector(self) -> np.ndarray:
         # Rewrites and `without` change the query itself, so every ranker needs their features.
         needed = {name: DEFAULT_WEIGHTS[name] for name in ("wording", "without")}
-        return np.array([(needed | self.weights).get(name, 0.0) for name in FEATURES])
+        return np.array([(needed | self.weights).get(name, 0.0) for name in FEATURES], np.float32)
 
     def logits(self, features: np.ndarray) -> np.ndarray:
         return self._vector @ features
@@ -91,11 +92,14 @@ class Ranker:
     def probabilities(self, evidence: Evidence) -> np.ndarray:
         if not len(logits := self.logits(evidence.features)):
             return logits
-        odds = np.exp(logits - logits.max())
-        mass = odds * (self.pseudo_count / odds.sum())
+        odds = np.exp(logits - logits.max(), dtype=np.float64)
         history = evidence.positives + self.click_weight * evidence.clicks
-        if (events := history.sum()) and self.weights.get("exact_title"):
-            is_exact = evidence.features[ROW["exact_title"]]
-            mass += is_exact * (_EXACT_TITLE_SHARE * events / max(is_exact.sum(), 1))
-        mass += history
+        if not (events := history.sum()):
+            return odds / odds.sum()
+        mass = history + odds * (self.pseudo_count / odds.sum())
+        if (
+            self.weights.get("exact_title")
+            and (is_exact := evidence.features[ROW["exact_title"]]).any()
+        ):
+            mass += is_exact * (_EXACT_TITLE_SHARE * events / is_exact.sum())
         return mass / mass.sum()

@@ -1,58 +1,68 @@
-"""Compares a query with each candidate word by word, which one pooled vector cannot do."""
+"""Compares a query with each candidate word by word, which one pooled vector cannot do.
+
+Each kernel fills a few rows of `out`, which is [features, candidates]. None takes a slice within
+its loops, since that would cost more than the loop.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from amzn_match.kernels import kernel
 from amzn_match.retrieval.query.lexicon import Word
+from amzn_match.retrieval.query.rewriting import Exclusion
+from amzn_match.retrieval.ranking.ranker import ROW
 from amzn_match.retrieval.stores.contents import Stores
-from amzn_match.retrieval.stores.product_words import (
-    COMPANION,
-    HEAD,
-    IN_TITLE,
-    NEGATED,
-    PURPOSE,
-    ProductWords,
-    gather_words,
-)
+from amzn_match.retrieval.stores.product_words import COMPANION, HEAD, NEGATED, PURPOSE
 from amzn_match.retrieval.stores.quantized import dots
 
-NAMES = (
-    *("coverage", "weighted_coverage", "title_coverage", "noun_coverage", "needed", "unasked"),
-    *("title_share", "exact_title", "phrase", "order"),
-    *("first_word", "head", "modifier", "accessory"),
-)
-_COVERAGE, _WEIGHTED_COVERAGE, _TITLE_COVERAGE, _NOUN_COVERAGE, _NEEDED, _UNASKED = range(6)
-_TITLE_SHARE, _EXACT_TITLE, _PHRASE, _ORDER = range(6, 10)
-_FIRST_WORD, _HEAD, _MODIFIER, _ACCESSORY = range(10, 14)
 # Forms, typos and synonyms of one word come about this close, and count as the word itself.
 _SAME_WORD_COSINE = 0.5
+_MIN_SIMILARITY_FOR_A_ROLE = 0.5
 
 
-def word_features(
+def _rows(first: str, last: str) -> slice:
+    return slice(ROW[first], ROW[last] + 1)
+
+
+_COVERAGES, _TITLE = _rows("coverage", "needed"), _rows("unasked", "exact_title")
+_SEQUENCE, _ROLES = _rows("phrase", "order"), _rows("first_word", "accessory")
+
+
+class Matches(NamedTuple):
+    """The terms that stand for a query's words, as parallel arrays."""
+
+    terms: np.ndarray
+    words: np.ndarray
+    weights: np.ndarray
+
+
+def add_word_features(
+    features: np.ndarray,
     stores: Stores,
     products: np.ndarray,
     words: list[Word],
-    matches: tuple[np.ndarray, np.ndarray, np.ndarray],
+    matches: Matches,
     presence: np.ndarray,
-) -> np.ndarray:
-    """[NAMES, products], for a query's words.
-
-    `matches` are parallel arrays: a term, the query word that it matches, and how much it counts.
-    `presence`, [words, products], is the most that a term of the whole product counts.
-    """
+    exclusion: Exclusion | None,
+) -> None:
+    """`presence`, [words, products], is the weight of each word's best term in each product."""
     stored, vectors = stores.words, np.array([word.vector for word in words])
-    distinct, places = gather_words(stored.offsets, stored.words, products)
-    cosines, terms = (
-        dots(stored.vectors.codes, stored.vectors.scales, distinct, vectors),
-        stored.terms[distinct],
-    )
-    of_theirs = (
-        *_similarities(cosines, terms, *matches),
-        stored.head_shares[terms],
-        stores.importance.unasked[terms],
-    )
-    of_own = np.array([(word.idf, word.need, word.head_share) for word in words], np.float32)
-    return _compare(stored.offsets, stored.roles, products, places, *of_theirs, of_own, presence)
+    distinct, places, roles, starts, title_stops = stored.gather(products)
+    terms, titles = stored.terms[distinct], (places, starts, title_stops)
+    cosines = dots(stored.vectors.codes, stored.vectors.scales, distinct, vectors)
+    similarities, is_asked = _similarities(cosines, terms, *matches)
+    of_words = np.array([(word.idf, word.head_share, word.need) for word in words], np.float32)
+    idfs = of_words[:, 0].copy()
+
+    best = _coverages(features[_COVERAGES], *titles, similarities, of_words, presence)
+    _title(features[_TITLE], *titles, is_asked, stores.importance.unasked[terms], best)
+    _sequence(features[_SEQUENCE], *titles, similarities, idfs, best)
+    head_shares = stored.head_shares[terms] * ~is_asked
+    _roles(features[_ROLES], *titles, roles, similarities, head_shares, idfs, best)
+    if exclusion:
+        is_named, is_negation = terms == exclusion.term, np.isin(terms, exclusion.negated_terms)
+        _absence(features[ROW["without"]], places, starts, roles, is_named, is_negation)
 
 
 @kernel
@@ -63,157 +73,157 @@ def _similarities(
     owners: np.ndarray,
     weights: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """[candidates' words, query words] from 0 to 1, and whether each has a query word's stem."""
-    similarities = np.zeros((len(terms), len(cosines)), np.float32)
-    is_asked = np.zeros(len(terms), np.bool_)
-    for word in range(len(terms)):
-        for at in range(len(wanted)):
+    """[query words, candidates' words] from 0 to 1, and which have a query word's very stem."""
+    similarities, is_asked = np.zeros_like(cosines), np.zeros(len(terms), np.bool_)
+    for at in range(len(wanted)):
+        for word in range(len(terms)):
             if wanted[at] == terms[word]:
-                similarities[word, owners[at]] = weights[at]
+                similarities[owners[at], word] = weights[at]
                 is_asked[word] |= weights[at] == 1
-        if not is_asked[word]:  # Or `vga` would also stand for `hdmi` in `vga to hdmi`.
-            for own in range(len(cosines)):
-                nearness = min(cosines[own, word] / _SAME_WORD_COSINE, 1)
-                similarities[word, own] = max(similarities[word, own], nearness)
+    for row in range(len(cosines)):
+        for word in range(len(terms)):
+            if not is_asked[word]:  # Or `vga` would also stand for `hdmi` in `vga to hdmi`.
+                nearness = min(cosines[row, word] / np.float32(_SAME_WORD_COSINE), np.float32(1))
+                similarities[row, word] = max(similarities[row, word], nearness)
     return similarities, is_asked
 
 
 @kernel
-def _compare(
-    offsets: np.ndarray,
-    roles: np.ndarray,
-    products: np.ndarray,
+def _coverages(
+    out: np.ndarray,
     places: np.ndarray,
+    starts: np.ndarray,
+    title_stops: np.ndarray,
     similarities: np.ndarray,
-    is_asked: np.ndarray,
-    head_shares: np.ndarray,
-    unasked: np.ndarray,
-    query_words: np.ndarray,
+    of_words: np.ndarray,
     presence: np.ndarray,
 ) -> np.ndarray:
-    idfs, needs, nouns = query_words[:, 0], query_words[:, 1], query_words[:, 2]
-    nouns = nouns / (nouns.sum() + np.float32(0.1))
-    features, count = np.zeros((len(NAMES), len(products)), np.float32), len(idfs)
-    shares, start = idfs / idfs.sum(), 0
-    scratch = np.empty(count + 1, np.float32)
-    for column in range(len(products)):
-        own_roles = roles[offsets[products[column]] : offsets[products[column] + 1]]
-        words, start = places[start : start + len(own_roles)], start + len(own_roles)
-        length = asked = 0
-        while length < len(words) and own_roles[length] & IN_TITLE:
-            asked += is_asked[words[length]]
-            features[_UNASKED, column] += 0 if is_asked[words[length]] else unasked[words[length]]
-            length += 1
-
-        title, own = words[:length], features[:, column]
-        for row in range(count):
-            in_title, elsewhere = np.float32(0), presence[row, column]
-            for word in title:
-                in_title = max(in_title, similarities[word, row])
-            for word in words[length:]:
-                elsewhere = max(elsewhere, similarities[word, row])
-            own[_COVERAGE] += max(in_title, elsewhere) / count
-            own[_WEIGHTED_COVERAGE] += max(in_title, elsewhere) * shares[row]
-            own[_TITLE_COVERAGE] += in_title * shares[row]
-            own[_NOUN_COVERAGE] += in_title * nouns[row]
-            own[_NEEDED] += (in_title == 1) * needs[row]
-            if in_title > 0:
-                head, modifier, accessory = _role(
-                    title, own_roles, similarities[:, row], in_title, is_asked, head_shares
-                )
-                # A longer query says itself what kind of product it wants.
-                own[_HEAD] = max(own[_HEAD], head / count)
-                own[_MODIFIER] = min(own[_MODIFIER], -modifier / count)
-                own[_ACCESSORY] -= accessory * shares[row] / count
-                if similarities[title[0], row] == in_title:
-                    own[_FIRST_WORD] = max(own[_FIRST_WORD], in_title)
-        own[_TITLE_SHARE] = asked / max(length, 1)
-        own[_EXACT_TITLE] = asked == length == count and own[_TITLE_COVERAGE] > 0.999
-        own[_PHRASE] = _phrase(title, similarities, idfs)
-        own[_ORDER] = _order(title, similarities, shares, scratch) - own[_TITLE_COVERAGE]
-    return features
+    """Fills `coverage` to `needed`. Returns each query word's best similarity in each title."""
+    best, idf_sum, noun_sum = np.zeros_like(presence), of_words[:, 0].sum(), of_words[:, 1].sum()
+    for row in range(len(of_words)):
+        share, noun_share = of_words[row, 0] / idf_sum, of_words[row, 1] / (noun_sum + 0.1)
+        for column in range(len(title_stops)):
+            in_title = np.float32(0)
+            for at in range(starts[column], title_stops[column]):
+                in_title = max(in_title, similarities[row, places[at]])
+            anywhere = max(in_title, presence[row, column])
+            for at in range(title_stops[column], starts[column + 1]):
+                anywhere = max(anywhere, similarities[row, places[at]])
+            best[row, column] = in_title
+            out[0, column] += anywhere / len(of_words)
+            out[1, column] += anywhere * share
+            out[2, column] += in_title * share
+            out[3, column] += in_title * noun_share
+            out[4, column] += (in_title == 1) * of_words[row, 2]
+    return best
 
 
 @kernel
-def _phrase(title: np.ndarray, similarities: np.ndarray, idfs: np.ndarray) -> float:
-    """The share of neighbouring query words that are neighbours in the title too."""
-    found = total = 0.0
-    for row in range(len(idfs) - 1):
-        best, weight = np.float32(0), min(idfs[row], idfs[row + 1])
-        for at in range(len(title) - 1):
-            best = max(best, similarities[title[at], row] * similarities[title[at + 1], row + 1])
-        found, total = found + best * weight, total + weight
-    return found / total if total else 0.0
+def _title(
+    out: np.ndarray,
+    places: np.ndarray,
+    starts: np.ndarray,
+    title_stops: np.ndarray,
+    is_asked: np.ndarray,
+    unasked: np.ndarray,
+    best: np.ndarray,
+) -> None:
+    """Fills `unasked`, `title_share` and `exact_title`."""
+    for column in range(len(title_stops)):
+        asked, cost, length = 0, 0.0, title_stops[column] - starts[column]
+        for at in range(starts[column], title_stops[column]):
+            asked += is_asked[places[at]]
+            cost += unasked[places[at]] * (not is_asked[places[at]])
+        out[0, column], out[1, column] = cost, asked / max(length, 1)
+        if asked == length == len(best):
+            out[2, column] = best[:, column].min() == 1
 
 
 @kernel
-def _order(
-    title: np.ndarray, similarities: np.ndarray, shares: np.ndarray, best: np.ndarray
-) -> float:
-    """The most of the query that the title has in the same order: a longest common subsequence."""
-    best[:] = 0  # For each number of query words, with the title's words so far.
-    for word in title:
-        diagonal = best[0]
-        for row in range(len(shares)):
-            matched = diagonal + similarities[word, row] * shares[row]
-            diagonal = best[row + 1]
-            best[row + 1] = max(matched, diagonal, best[row])
-    return float(best[-1])
+def _sequence(
+    out: np.ndarray,
+    places: np.ndarray,
+    starts: np.ndarray,
+    title_stops: np.ndarray,
+    similarities: np.ndarray,
+    idfs: np.ndarray,
+    best: np.ndarray,
+) -> None:
+    """Fills `phrase` and `order`.
+
+    The first is the share of neighbouring query words that are neighbours in the title too. The
+    second is minus the share of the query that the title has, but not in the same order: what is
+    left out of their longest common subsequence.
+    """
+    if len(idfs) < 2:
+        return
+    shares, pair_shares = idfs / idfs.sum(), np.minimum(idfs[:-1], idfs[1:])
+    pair_shares /= pair_shares.sum()
+    longest = np.zeros(len(places) + 1, np.float32)  # Up to each title word, for the rows so far.
+    for row in range(len(idfs)):
+        for column in range(len(title_stops)):
+            diagonal = so_far = pair = np.float32(0)
+            for at in range(starts[column], title_stops[column]):
+                similarity = similarities[row, places[at]]
+                so_far = max(so_far, max(longest[at], diagonal + similarity * shares[row]))
+                diagonal, longest[at] = longest[at], so_far
+                if row and at > starts[column]:
+                    pair = max(pair, similarities[row - 1, places[at - 1]] * similarity)
+            out[0, column] += pair * pair_shares[max(row - 1, 0)]
+            out[1, column] += so_far * (row == len(idfs) - 1) - best[row, column] * shares[row]
 
 
 @kernel
-def _role(
-    title: np.ndarray,
+def _roles(
+    out: np.ndarray,
+    places: np.ndarray,
+    starts: np.ndarray,
+    title_stops: np.ndarray,
     roles: np.ndarray,
     similarities: np.ndarray,
-    best: np.float32,
-    is_asked: np.ndarray,
     head_shares: np.ndarray,
-) -> tuple[float, float, float]:
-    """How far the title's `best` match for a query word is a head, a modifier or a purpose.
+    idfs: np.ndarray,
+    best: np.ndarray,
+) -> None:
+    """Fills `first_word`, `head`, `modifier` and `accessory`, by each query word's best match.
 
-    `laptop` is each in turn in `Gaming laptop, 15 inch`, `Laptop sleeve` and `Bag for laptops`.
+    `laptop` is the head of `Gaming laptop, 15 inch`, a modifier in `Laptop sleeve`, and names what
+    `Bag for laptops` is an accessory of. These count less in a longer query, which says itself
+    what kind of product it wants.
     """
-    head, modifier, purpose, is_open = 0.0, 0.0, float(best), False
-    for at in range(len(title)):
-        is_match = similarities[title[at]] == best
-        if is_match and not roles[at] & PURPOSE:
-            purpose = 0.0
-        if roles[at] & (PURPOSE | COMPANION):
-            is_open = False
-            continue
-        if is_open and not (is_match or is_asked[title[at]]):
-            modifier = max(modifier, best * head_shares[title[at]])
-        if is_match and roles[at] & HEAD:
-            head = float(best)
-        is_open = (is_open or is_match) and not roles[at] & HEAD
-    return head, modifier, purpose
-
-
-def absence(
-    stored: ProductWords, products: np.ndarray, term: int, negated_terms: np.ndarray
-) -> np.ndarray:
-    """1 for a product that says it lacks the term, -1 for one that has it, and otherwise 0."""
-    return _absence(
-        stored.offsets, stored.words, stored.roles, stored.terms, products, term, negated_terms
-    )
+    shares = idfs / idfs.sum()
+    for row in range(len(idfs)):
+        for column in range(len(title_stops)):
+            if best[row, column] < _MIN_SIMILARITY_FOR_A_ROLE:
+                continue
+            strength, is_open, is_purpose = best[row, column] / len(idfs), False, True
+            for at in range(starts[column], title_stops[column]):
+                is_match = similarities[row, places[at]] == best[row, column]
+                if not (is_match or is_open):
+                    continue
+                is_aside, is_head = roles[at] & (PURPOSE | COMPANION) > 0, roles[at] & HEAD > 0
+                if is_match:
+                    is_purpose &= roles[at] & PURPOSE > 0
+                    out[0, column] = max(out[0, column], best[row, column] * (at == starts[column]))
+                    out[1, column] = max(out[1, column], strength * is_head)
+                elif not is_aside:
+                    out[2, column] = min(out[2, column], -strength * head_shares[places[at]])
+                is_open = not (is_aside or is_head)
+            out[3, column] -= strength * shares[row] * is_purpose
 
 
 @kernel
 def _absence(
-    offsets: np.ndarray,
-    words: np.ndarray,
+    out: np.ndarray,
+    places: np.ndarray,
+    starts: np.ndarray,
     roles: np.ndarray,
-    terms: np.ndarray,
-    products: np.ndarray,
-    term: int,
-    negated_terms: np.ndarray,
-) -> np.ndarray:
-    result = np.zeros(len(products), np.float32)
-    for column in range(len(products)):
-        for at in range(offsets[products[column]], offsets[products[column] + 1]):
-            own = terms[words[at]]
-            if own == term or own in negated_terms:  # The first mention decides.
-                result[column] = 1 if own != term or roles[at] & NEGATED else -1
+    is_named: np.ndarray,
+    is_negation: np.ndarray,
+) -> None:
+    """1 for a product that says it lacks the named word, and -1 for one that has it."""
+    for column in range(len(out)):
+        for at in range(starts[column], starts[column + 1]):
+            if is_named[places[at]] or is_negation[places[at]]:  # The first mention decides.
+                out[column] = 1 if is_negation[places[at]] or roles[at] & NEGATED else -1
                 break
-    return result

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from amzn_match.text.hash_table import MISSING, HashTable
 from amzn_match.text.normalizer import Normalizer
 from amzn_match.text.rules import TextRules
 from amzn_match.text.tokenizer import Tokenizer, token_table
-from amzn_match.text.vocabulary import Vocabulary
+from amzn_match.text.vocabulary import Kind, Vocabulary
 from amzn_match.text.words import Words
 
 CHECK_TEXTS = ['Café SC-141 1½" 1,50mm C++', "ｶﾞｲﾄﾞ 東京の 한국어 น้ำดื่ม", "Straße ΣΟΦΟΣ كِتَاب ۱۲ xqzvk"]
@@ -39,6 +39,13 @@ class Weights(Arrays):
     """[tower, scale or shift, dimension]: what batch normalisation comes down to."""
 
 
+class Taught(NamedTuple):
+    """How many of the last columns, and of the last unigrams, came from a teacher."""
+
+    columns: int = 0
+    words: int = 0
+
+
 class Encoder:
     def __init__(self, weights: Weights, settings: dict[str, Any]) -> None:
         self._weights, self._settings = weights, settings
@@ -47,17 +54,21 @@ class Encoder:
         self.tokenizer = Tokenizer(weights.tokens, tokens, rules, *settings["bins"])
         self.teacher_width: int = settings["teacher_width"]
         """How many of the last columns were distilled from the teacher."""
+        self.general_rows = range(*settings["general_rows"])
+        """Of the words that only the teacher knew."""
 
     @classmethod
     def of(
-        cls, vocabulary: Vocabulary, table: QuantizedVectors, affine: np.ndarray, teacher_width: int
+        cls, vocabulary: Vocabulary, table: QuantizedVectors, affine: np.ndarray, taught: Taught
     ) -> "Encoder":
+        unigrams = len(vocabulary.tokens[Kind.UNIGRAM])
         settings = {
             "rules": dataclasses.asdict(vocabulary.rules),
             "tokens": as_dict(vocabulary.settings),
             "bins": [vocabulary.known_rows, vocabulary.bins],
             "max_words": [vocabulary.max_words[tower] for tower in Tower],
-            "teacher_width": teacher_width,
+            "teacher_width": taught.columns,
+            "general_rows": [unigrams - taught.words, unigrams],
         }
         return cls(Weights(table, token_table(vocabulary), affine.astype(np.float32)), settings)
 

@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 import scipy.sparse.linalg
-from farmhash import Fingerprint64
 
 from amzn_match.hashing import hash_texts
 from amzn_match.text.hash_table import MISSING
 from amzn_match.text.normalizer import Normalizer
 from amzn_match.text.tokenizer import Tokenizer, token_table
-from amzn_match.text.vocabulary import DISGUISE_MARK, DISGUISES, Kind, Vocabulary
+from amzn_match.text.vocabulary import DISGUISE_MARK, Kind, Vocabulary
 from amzn_match.training.teacher.lesson import Lesson
 from amzn_match.training.teacher.sentence_model import SentenceModel
 
@@ -33,9 +32,12 @@ def distill(
     cache_folders: Sequence[Path],
 ) -> Lesson:
     normalizer, unigrams = Normalizer(vocabulary.rules), vocabulary.tokens[Kind.UNIGRAM]
-    table = token_table(vocabulary)
     tokenizer = Tokenizer(
-        table, vocabulary.settings, vocabulary.rules, vocabulary.known_rows, vocabulary.bins
+        token_table(vocabulary),
+        vocabulary.settings,
+        vocabulary.rules,
+        vocabulary.known_rows,
+        vocabulary.bins,
     )
     row_of = {word: row for row, word in enumerate(unigrams) if not word.startswith(DISGUISE_MARK)}
     shop_words = list(row_of)[:_MAX_SHOP_WORDS]
@@ -44,7 +46,7 @@ def distill(
     general: list[str] = []
     for word in (word for word in own_words if word not in row_of):
         # A word of the log may have its row under a hash.
-        if (row := table.find(Fingerprint64(word) % DISGUISES)) == MISSING:
+        if (row := tokenizer.row_of(word)) == MISSING:
             row = len(unigrams) + len(general)
             general.append(word)
         row_of[word] = row

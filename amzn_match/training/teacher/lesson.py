@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
+from amzn_match.retrieval.stores.encoder import Taught
 from amzn_match.text.vocabulary import Kind, Vocabulary
 
 _FILE = "lesson.npz"
@@ -31,12 +32,12 @@ class Lesson:
     """How many of the trained columns are kept."""
 
     @property
-    def teacher_width(self) -> int:
-        return self.columns.shape[1]
+    def taught(self) -> Taught:
+        return Taught(self.columns.shape[1], len(self.general_words))
 
     @property
     def width(self) -> int:
-        return self.trained_width + self.teacher_width
+        return self.trained_width + self.taught.columns
 
     def scaled(self, factor: float) -> "Lesson":
         return dataclasses.replace(self, columns=self.columns * np.float32(factor))
