@@ -48,8 +48,9 @@ def make_plan(
             share = min(max(_QUICK_PAIRS, needed) / max(log_pairs + pseudo_pairs, 1), 1)
             log_pairs, pseudo_pairs = share * log_pairs, share * pseudo_pairs
         smallest, largest = _SOFTMAX_BATCHES
-        half_the_catalog = 1 << max(products.bit_length() - 2, 0)
-        batch_size = settings.batch_size or min(max(half_the_catalog, smallest), largest)
+        # With a log, a batch must hold a query's rivals at once to learn which is the popular one.
+        fitting = 1 << max(products.bit_length() - (0 if purchased else 2), 0)
+        batch_size = settings.batch_size or min(max(fitting, smallest), largest)
     if not log_pairs + pseudo_pairs:
         raise UserError(
             f"{data.folder} was made without a log. Only --loss=softmax with --pseudo_queries "

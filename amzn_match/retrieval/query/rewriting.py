@@ -127,7 +127,10 @@ def _ends_in_a_stray_word(words: list[Word], lexicon: Lexicon) -> bool:
 def _completions(words: list[Word], lexicon: Lexicon) -> Iterator[_Replacement]:
     """For a last word that may also be whole."""
     *others, last = words
-    as_typed = last.frequency + _REAL_WORD_COUNT * (last.term == MISSING)
+    as_typed = last.frequency or _REAL_WORD_COUNT
+    if others:  # Completions are counted among the products that have the other words.
+        terms = np.array([word.term for word in words])
+        as_typed = len(lexicon.stores.lexical.products_with_all(terms)) + 1
     for text, count in spelling.completions(last.text, others, lexicon).items():
         yield _Replacement(len(others), len(words), text, math.log(count / (count + as_typed)))
 

@@ -29,7 +29,7 @@ class Prior(NamedTuple):
 FEATURES = {
     "semantic": Prior(3.0, 2.0, lowest=1.5),
     "teacher": Prior(1.2, 1.0),
-    "consensus": Prior(1.0, 1.0),
+    "consensus": Prior(0.7, 1.0),
     "teacher_consensus": Prior(4.0, 2.0),
     "lexical": Prior(2.2, 1.0, lowest=0.5),
     "brand": Prior(0.1, 0.3),
@@ -44,6 +44,7 @@ FEATURES = {
     "unasked": Prior(0.3, 0.2),
     "title_share": Prior(-0.7, 1.5, lowest=-4.0),
     "exact_title": Prior(0.7, 0.5),
+    "brevity": Prior(1.0, 0.7),
     "phrase": Prior(0.4, 0.3, lowest=0.1),
     "order": Prior(1.0, 0.5, lowest=0.2),
     "first_word": Prior(0.1, 0.3),

@@ -19,6 +19,7 @@ from amzn_match.retrieval.stores.quantized import dots
 # Forms, typos and synonyms of one word come about this close, and count as the word itself.
 _SAME_WORD_COSINE = 0.5
 _MIN_SIMILARITY_FOR_A_ROLE = 0.5
+_COMMON_WORD_PRODUCTS, _FULL_TITLE_WORDS = 20, 14
 
 
 def _rows(first: str, last: str) -> slice:
@@ -60,6 +61,10 @@ def add_word_features(
     _sequence(features[_SEQUENCE], *titles, similarities, idfs, best)
     head_shares = stored.head_shares[terms] * ~is_asked
     _roles(features[_ROLES], *titles, roles, similarities, head_shares, idfs, best)
+    if min(word.frequency for word in words) >= _COMMON_WORD_PRODUCTS:
+        # The cosine and BM25 both prefer the album `Drums` to a drum kit with its specifications.
+        lengths = np.minimum(title_stops - starts[:-1] + 1, _FULL_TITLE_WORDS)
+        features[ROW["brevity"]] = np.log(lengths / _FULL_TITLE_WORDS) / len(words) ** 2
     if exclusion:
         is_named, is_negation = terms == exclusion.term, np.isin(terms, exclusion.negated_terms)
         _absence(features[ROW["without"]], places, starts, roles, is_named, is_negation)
@@ -196,14 +201,14 @@ def _roles(
         for column in range(len(title_stops)):
             if best[row, column] < _MIN_SIMILARITY_FOR_A_ROLE:
                 continue
-            strength, is_open, is_purpose = best[row, column] / len(idfs), False, True
+            strength, is_open, is_purpose = best[row, column] / len(idfs), False, False
             for at in range(starts[column], title_stops[column]):
                 is_match = similarities[row, places[at]] == best[row, column]
                 if not (is_match or is_open):
                     continue
                 is_aside, is_head = roles[at] & (PURPOSE | COMPANION) > 0, roles[at] & HEAD > 0
                 if is_match:
-                    is_purpose &= roles[at] & PURPOSE > 0
+                    is_purpose |= roles[at] & PURPOSE > 0
                     out[0, column] = max(out[0, column], best[row, column] * (at == starts[column]))
                     out[1, column] = max(out[1, column], strength * is_head)
                 elif not is_aside:
