@@ -1,7 +1,6 @@
 """A searchable catalogue."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -105,12 +104,11 @@ class Index:
         for at in range(0, len(queries), _QUERIES_AT_ONCE):
             some = queries[at : at + _QUERIES_AT_ONCE]
             parsed = parse_queries(some, self._lexicon, rewrites=settings.mode == "hybrid")
-            neighbors: Iterator[np.ndarray] = itertools.repeat(np.zeros(0, np.int64))
+            neighbors = [np.zeros(0, np.int64)] * len(parsed)
             if settings.mode != "lexical":
-                vectors = np.array([each.vector for query in parsed for each in query.rewrites])
-                neighbors = (each.products for each in self.stores.vectors.search(vectors, *scope))
-            for query in parsed:
-                nearest = [next(neighbors) for _ in query.rewrites]
+                vectors = np.array([query.rewrites[0].vector for query in parsed])
+                neighbors = [each.products for each in self.stores.vectors.search(vectors, *scope)]
+            for query, nearest in zip(parsed, neighbors, strict=True):
                 yield Match(query, nearest, scope, self._lexicon, self.calibration)
 
     def hits(self, products: np.ndarray, scores: np.ndarray) -> list[Hit]:

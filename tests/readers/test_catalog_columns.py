@@ -20,6 +20,7 @@ KINDS = {
         **dict.fromkeys(["floor_price", "min_price", "MAP", "Einkaufspreis", "tradePrice"], "12"),
         "custom_label_3": "clearance",
         "x1": "12.50",
+        "sales": "1200.50",
         "x2": "9 EUR",
     },
     "money": {"price": "9", "Sale price": "$9.00", "Variant Compare At Price": "9", "Preis": "9,5"},

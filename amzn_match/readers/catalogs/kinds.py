@@ -108,8 +108,10 @@ def infer_kind(name: str, cells: pa.Array) -> Kind | None:
     if not len(values := _sample(cells)):
         return None
     words = _words(name.removeprefix(OPTION))
+    has_cents = matching(values, _WITH_CENTS).mean() >= _MIN_SHARE_WITH_CENTS
+    is_revenue = has_cents and not _has(words, "popularity|score")
     for names, kind in _POPULARITY_OF_NAME.items():
-        if _has(words, names) and _most(values, _AMOUNT):
+        if _has(words, names) and _most(values, _AMOUNT) and not is_revenue:
             return kind
     if _has(words, _PRIVATE):
         return Kind.PRIVATE
@@ -122,7 +124,6 @@ def infer_kind(name: str, cells: pa.Array) -> Kind | None:
     by_values = next((kind for each, kind in _KIND_OF_VALUES.items() if _most(values, each)), None)
     if by_values == Kind.IMAGE or by_name:
         return Kind.IMAGE if by_values == Kind.IMAGE else by_name
-    has_cents = matching(values, _WITH_CENTS).mean() >= _MIN_SHARE_WITH_CENTS
     if _most(values, _MONEY) or (
         has_cents and by_values == Kind.NUMBER and not _has(words, _MEASURE)
     ):

@@ -117,4 +117,4 @@ class Lexicon:
         return self.stores.lexical.terms(texts, self.stores.language)
 
     def products_with_all(self, texts: Sequence[str]) -> np.ndarray:
-        return self.stores.lexical.products_with_all(self.terms(texts))
+        return self.stores.lexical.products_with_all(self.terms(list(dict.fromkeys(texts))))

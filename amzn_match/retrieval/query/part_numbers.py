@@ -10,7 +10,7 @@ from amzn_match.retrieval.query.lexicon import Lexicon
 MIN_CODE_CHARACTERS = 4
 # A code that more products share, such as "xbox 360", names a kind of product and not a part.
 _MAX_PRODUCTS = 20
-_MAX_WORDS = 8
+_MAX_WORDS, _MAX_PIECES = 8, 64
 # Among other words, "1000 w" and "12 x 24" are sizes. A part number is long or starts with letters.
 _UNMISTAKABLE = re.compile(r"[^\W\d]+\d{3}.*|[^\W\d]+\d+[^\W\d]+\d.*|\d{6}.*")
 # Without a digit, only punctuation tells `ABCD-XY` from words.
@@ -37,7 +37,7 @@ def find_part_numbers(query: str, words: list[str], lexicon: Lexicon) -> np.ndar
     is_plain_word = len(exact) and query.strip().isalpha() and len(lexicon.products_with_all(words))
     if 0 < len(exact) <= _MAX_PRODUCTS and not is_plain_word:
         return exact
-    pieces = list(_possible_codes(query, words))
+    pieces = list(dict.fromkeys(map(tuple, _possible_codes(query, words))))[:_MAX_PIECES]
     for piece in pieces:
         products = stores.part_numbers.find(code_key("".join(piece)))
         is_rare = 0 < len(products) <= _MAX_PRODUCTS

@@ -40,12 +40,15 @@ class Match:
     def __init__(
         self,
         query: ParsedQuery,
-        neighbors: list[np.ndarray],
+        neighbors: np.ndarray,
         scope: Scope,
         lexicon: Lexicon,
         calibration: Calibration,
     ) -> None:
-        """`neighbors` are the products nearest to each of the query's rewrites."""
+        """`neighbors` are the products nearest to the query's likeliest wording.
+
+        The other wordings are in the catalogue's own words, so BM25 finds their products.
+        """
         self.query, self.lexicon, self.stores = query, lexicon, lexicon.stores
         self._neighbors, self._scope, self._calibration = neighbors, scope, calibration
         past = self.stores.behavior
@@ -80,7 +83,7 @@ class Match:
         if mode == "semantic" and literal is not self.query.rewrites[0]:
             return self.stores.vectors.search(literal.vector[None], depth, allowed)[0].products
         if mode == "semantic" or not literal.words:
-            return self._neighbors[0]
+            return self._neighbors
         chosen_before = self.history.products
         if len(chosen_before) > depth:
             strength = self.history.positives + self.history.clicks / 10
@@ -146,13 +149,13 @@ class Match:
         return passes
 
     def _from_text(self) -> list[tuple[Features, np.ndarray]]:
-        """Each rewrite, with the products that its vector and its terms lead to."""
+        """Each rewrite, with the products that it leads to."""
         if self._found is None:
             self._found = []
-            for wording, nearest in zip(self.query.rewrites, self._neighbors, strict=True):
+            for wording in self.query.rewrites:
                 if wording.words:
                     features = Features(wording, self.query.exclusion, self.stores)
-                    found = _union(nearest, *features.candidates(*self._scope))
+                    found = _union(self._neighbors, *features.candidates(*self._scope))
                     self._found.append((features, found))
         return self._found
 
