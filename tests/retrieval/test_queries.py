@@ -21,6 +21,7 @@ PRODUCTS = [
     ("WX-TRP120-RED", "Pocket tripod, red"),
     ("QRST-AB-7", "Brass doorstop"),
     ("77", "Linen napkin"),
+    ("A1-B2-C3-ZED409", "Cork coaster"),
     ("tripod", "Gift voucher"),
     ("ean", "Enamel mug", "", "", "", "0036000291452"),
     ("cake-carrot", "Carrot cake"),
@@ -80,6 +81,7 @@ FIRST = {
         **dict.fromkeys(["qrst-ab", "QRST-AB-7"], "QRST-AB-7"),
         **dict.fromkeys(["36000291452", "036000291452", "00036000291452"], "ean"),
         "77": "77",
+        "zed409": "A1-B2-C3-ZED409",
     },
     "word order": {
         "carrot cake": "cake-carrot",

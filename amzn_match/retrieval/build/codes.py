@@ -11,7 +11,7 @@ from amzn_match.retrieval.stores.lookup import Lookup, Prefixes
 from amzn_match.text.columns import normalize_column
 from amzn_match.text.rules import TextRules
 
-_MAX_PARTS = 4
+_MAX_PARTS = 8
 
 
 def build_codes(catalog: pa.Table, rules: TextRules) -> tuple[Lookup, Prefixes]:
