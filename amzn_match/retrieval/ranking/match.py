@@ -114,6 +114,10 @@ class Match:
         wording = self.query.rewrites[0] if mode == "hybrid" else self.query.literal
         is_unknown = all(word.is_out_of_vocabulary for word in wording.words)
         has_known_word = not is_unknown or len(self.history.products) > 0
+        # Of a real word without a row the model sees only letters, and `couch` is like `touch`.
+        is_blind = not any(word.has_row or word.may_be_misspelt for word in wording.words)
+        if mode == "hybrid" and is_blind and not has_known_word:
+            return 1.0
         return self._calibration.cutoff.score_for(precision, has_known_word)
 
     def evidence(self, products: np.ndarray) -> Evidence:
