@@ -26,11 +26,11 @@ REST = [
     "apache-beam>=2.79,<3",
     "duckdb>=2,<3",
     "google-crc32c>=1.7",
-    "huggingface-hub>=1",
+    "huggingface-hub>=1,<3",
     "jinja2>=3.1",
     "keras>=3.12,<4",
     "lxml>=6",
-    "onnxruntime>=1.20",
+    "onnxruntime>=1.20,<2",
     "py3langid>=0.3",
     "pyarrow>=22",
     "pyspellchecker>=0.8",
@@ -40,7 +40,7 @@ REST = [
     "tensorflow>=2.22,<2.23",
     "tensorflow-serving-api>=2.21",
     "tensorflow-text>=2.22,<2.23",
-    "tokenizers>=0.21",
+    "tokenizers>=0.22,<1",
     "tqdm>=4.66",
 ]
 
