@@ -120,8 +120,12 @@ def _ends_in_a_stray_word(words: list[Word], lexicon: Lexicon) -> bool:
     """Whether the last word is rare and never with the others, as in `silver ne`."""
     if len(words) < 2 or words[-1].frequency > _REAL_WORD_COUNT or not words[-1].text.isalpha():
         return False
-    terms = np.array([word.term for word in words])
-    return not len(lexicon.stores.lexical.products_with_all(terms))
+    return not _count_with_all(words, lexicon)
+
+
+def _count_with_all(words: list[Word], lexicon: Lexicon) -> int:
+    """How many products have every one of these words."""
+    return len(lexicon.stores.lexical.products_with_all(np.array([word.term for word in words])))
 
 
 def _completions(words: list[Word], lexicon: Lexicon) -> Iterator[_Replacement]:
@@ -129,8 +133,7 @@ def _completions(words: list[Word], lexicon: Lexicon) -> Iterator[_Replacement]:
     *others, last = words
     as_typed = last.frequency or _REAL_WORD_COUNT
     if others:  # Completions are counted among the products that have the other words.
-        terms = np.array([word.term for word in words])
-        as_typed = len(lexicon.stores.lexical.products_with_all(terms)) + 1
+        as_typed = _count_with_all(words, lexicon) + 1
     for text, count in spelling.completions(last.text, others, lexicon).items():
         yield _Replacement(len(others), len(words), text, math.log(count / (count + as_typed)))
 
@@ -146,10 +149,9 @@ def _quantities(words: list[Word], lexicon: Lexicon) -> Iterator[_Replacement]:
 
 def _joins(words: list[Word], lexicon: Lexicon) -> Iterator[_Replacement]:
     """`dish washer` as `dishwasher`, if more products have that than have both words."""
-    pairs, lexical = list(itertools.pairwise(words)), lexicon.stores.lexical
-    for place, (left, right) in enumerate(pairs):
+    for place, (left, right) in enumerate(itertools.pairwise(words)):
         text = left.text + right.text
         if text.isalpha() and lexicon.stores.encoder.tokenizer.knows(text):
-            joined = lexical.frequency(lexicon.terms([text])[0])
-            if joined > len(lexical.products_with_all(np.array([left.term, right.term]))):
+            joined = lexicon.stores.lexical.frequency(lexicon.terms([text])[0])
+            if joined > _count_with_all([left, right], lexicon):
                 yield _Replacement(place, place + 2, text, _ALIAS_LOG_PRIOR)

@@ -70,7 +70,7 @@ class Match:
             passes = self._passes_in_hybrid(products, features, has_all, settings.precision)
         else:
             scores = self.scores(settings.mode, products)
-            passes = self.passes_cutoff(settings.mode, products, settings.precision)
+            passes = self._passes_by_score(settings.mode, scores, settings.precision)
         if settings.cutoff is not False:
             products, scores = products[passes], scores[passes]
         best = self.stores.products.order(products, scores)[: settings.k]
@@ -106,9 +106,7 @@ class Match:
     def passes_cutoff(self, mode: str, products: np.ndarray, precision: float | None) -> np.ndarray:
         if mode == "hybrid":
             return self._passes_in_hybrid(products, *self._features_of_any(products), precision)
-        if mode == "semantic":
-            return self.scores(mode, products) >= self.cutoff(mode, precision)
-        return np.ones(len(products), bool)
+        return self._passes_by_score(mode, self.scores(mode, products), precision)
 
     def cutoff(self, mode: str, precision: float | None) -> float:
         wording = self.query.rewrites[0] if mode == "hybrid" else self.query.literal
@@ -137,6 +135,14 @@ class Match:
         for product in self._part_numbers:
             scores[products == product] += 1
         return scores.astype(np.float32)
+
+    def _passes_by_score(
+        self, mode: str, scores: np.ndarray, precision: float | None
+    ) -> np.ndarray:
+        """Lexical search has no cut-off."""
+        if mode == "semantic":
+            return scores >= self.cutoff(mode, precision)
+        return np.ones(len(scores), bool)
 
     def _passes_in_hybrid(
         self,
