@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint wheel
+.PHONY: demo test test-services lint wheel
 
 demo: $(VENV)/.installed
 	$(BIN)/amzn-match demo --output_dir=demo_output
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest
+
+test-services: $(VENV)/.installed-dev
+	tests/services.sh $(BIN)/pytest -m services
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -63,6 +63,7 @@ setup(
         "dev": [
             "apache-beam[dask]",
             "bm25s",
+            "cohere",
             "httpx",
             "hypothesis",
             "import-linter",

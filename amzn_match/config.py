@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from amzn_match.errors import UserError
+from amzn_match.filters import parse_filters, parse_sort
 
 
 def setting(
@@ -28,26 +29,6 @@ def setting(
 def name_pairs(entries: Sequence[str]) -> list[tuple[str, str]]:
     """Splits a setting's key=value entries."""
     return [(key.strip(), value.strip()) for key, _, value in (e.partition("=") for e in entries)]
-
-
-def filter_pairs(filters: Sequence[str]) -> list[tuple[str, str]]:
-    """Splits filters into (name, value), and refuses any operator but `=`.
-
-    A comma starts a new pair only before `name=`, so that a value may hold one.
-    """
-    parts = [part for each in filters for part in re.split(r",(?=[^,=]+=)", each)]
-    pairs = name_pairs(parts)
-    for part, (name, value) in zip(parts, pairs, strict=True):
-        if not (name and value) or re.search(r"[<>!~^*≠≤≥]|^-|[-+:|]$", name):
-            raise unknown_filter_error(part)
-    return pairs
-
-
-def unknown_filter_error(text: str) -> UserError:
-    return UserError(
-        f"The filter {text[:80]!r} is not understood. A filter is name=value, such as brand=Acme "
-        "or in_stock=true. There are no ranges or negations."
-    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -325,14 +306,24 @@ class SearchSettings(Settings):
     )
     filter: tuple[str, ...] = setting(
         (),
-        "Such as brand=Acme,in_stock=true. A product needs one value of each name. May repeat.",
+        "Such as brand=Acme,price<50, with = != < <= > or >=. One variant must meet them all, but "
+        "only one of a name's several = values. May repeat.",
     )
+    offset: int = setting(0, "How many results to skip, for later pages.")
+    sort: str | None = setting(None, "Such as price:asc or price:desc. Default: the best first.")
+    facets: tuple[str, ...] = setting((), "Fields to count the results by, such as brand,size.")
+    multi_select: bool = setting(False, "Count each facet without the filters on its own field.")
+    as_typed: bool = setting(False, "Neither respell the query, nor take a price out of it.")
 
     def __post_init__(self) -> None:
-        if isinstance(self.filter, str):
-            object.__setattr__(self, "filter", (self.filter,))
+        filters, facets = ([v] if isinstance(v, str) else v for v in (self.filter, self.facets))
+        names = (name.strip() for each in facets for name in each.split(","))
+        object.__setattr__(self, "filter", tuple(filters))
+        object.__setattr__(self, "facets", tuple(dict.fromkeys(filter(None, names))))
         super().__post_init__()
-        filter_pairs(self.filter)
+        parse_filters(self.filter)
+        if self.sort:
+            parse_sort(self.sort)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -347,6 +338,16 @@ class ServeSettings(Settings):
         least=1,
         below=257,
     )
+    allow_origin: tuple[str, ...] = setting(
+        (), "Sites whose pages may call the server, such as https://shop.example, or *."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        origins = tuple(origin.strip().rstrip("/").lower() for origin in self.allow_origin)
+        object.__setattr__(self, "allow_origin", origins)
+        if not all(re.fullmatch(r"\*|https?://[^/*\s]+", origin) for origin in origins):
+            raise UserError("--allow_origin takes sites without a path, as https://shop.example.")
 
 
 @dataclasses.dataclass(frozen=True)

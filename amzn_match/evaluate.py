@@ -27,6 +27,7 @@ def run(arguments: Arguments) -> None:
         live_run=arguments.path("live_run"),
         precision=arguments.settings(SearchSettings).precision,
         inputs=arguments.settings(InputSettings) if judgments else InputSettings(),
+        rules=arguments.path("rules"),
     )
 
 
@@ -46,6 +47,7 @@ COMMAND = Command(
         "queries",
         "qrels",
         "live_run",
+        "rules",
         "output_dir",
         "precision",
         "encoding",

@@ -43,6 +43,18 @@ class Tower(enum.IntEnum):
 OTHER_FIELDS = ("brand", "category", "tags", "description")
 """What is searched beside the title. Each searched column belongs to one of these."""
 
+# The fields of an offer that have one name in every shop.
+PRICE, IN_STOCK, IMAGE, URL = "price", "in_stock", "image", "url"
+OFFER_ID, OFFER_ALIAS = ":id", ":alias"
+HIDDEN_PREFIX = "_"
+"""Starts the name of a field that a search may filter by with `=`, but that no answer shows."""
+
+
+def field_name(column: str) -> str:
+    """`Variant Grams` and `variantGrams` give `variant_grams`."""
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column))
+    return "_".join(words).casefold() or "unnamed"
+
 
 def spelling_key(name: str) -> str:
     """A column's name without case, punctuation, or the `g:` of Google's feeds."""
@@ -65,3 +77,4 @@ QRELS_FILE = "qrels.txt"
 QUERIES_FILE = "queries.tsv"
 RECORD_FILES = "train-*.tfrecord"
 VOCABULARY_FILE = "vocabulary.tsv"
+COMMON_QUERIES_FILE = "common_queries.parquet"  # It travels on to the index.

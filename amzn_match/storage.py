@@ -77,6 +77,14 @@ def size(path: str) -> int:
         return file.seek(0, os.SEEK_END)
 
 
+def saved_at(paths: Iterable[str]) -> float:
+    """When the oldest of these files was written, in seconds since 1970."""
+    return min(
+        _file_systems().last_updated(path) if is_url(path) else os.path.getmtime(path)
+        for path in paths
+    )
+
+
 def digests(paths: Iterable[str]) -> list[str]:
     with ThreadPoolExecutor() as pool:
         return list(pool.map(digest, paths))

@@ -8,7 +8,7 @@ from amzn_match.errors import UserError
 
 
 def run(arguments: Arguments) -> None:
-    """Add, change and delete some of an index's products."""
+    """Add, change and delete some of an index's products, or change their prices and stock."""
     index_dir = arguments.path("index_dir")
     if not (arguments["changes"] or arguments["deletions"]):
         raise UserError("Give --changes, --deletions or both.")

@@ -10,7 +10,7 @@ import pyarrow as pa
 from amzn_match.evaluation import metrics
 from amzn_match.readers.judgments.trec import read_qrels, read_queries
 from amzn_match.retrieval.build.catalog import completed
-from amzn_match.retrieval.build.phrases import split_catalog
+from amzn_match.retrieval.build.phrases import find_roles, split_catalog
 from amzn_match.retrieval.build.word_stores import build_lexical
 from amzn_match.retrieval.stores.selection import top_rows
 from amzn_match.schema import Tower, trec_id
@@ -59,7 +59,8 @@ class Task:
         """The paper's lexical baseline, on whole texts. A product without any word is left out."""
         normalizer, size = Normalizer(RULES), len(self.products)
         catalog = completed(pa.table({"title": self.products, "text": self.products}))
-        index, _ = build_lexical(split_catalog(catalog, normalizer), size, "english")
+        split = split_catalog(catalog, normalizer)
+        index, _ = build_lexical(split, find_roles(split, "english"), size, "english")
         for words in normalizer.with_pairs(normalizer.split(self.queries.to_pylist())).by_text():
             scores = index.scores(index.terms(words, "english"), np.arange(size))
             yield np.where(scores > 0, scores, -np.inf)

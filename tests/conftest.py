@@ -72,6 +72,18 @@ def online():
     return {"HF_HUB_OFFLINE": OWN_ENVIRONMENT.get("HF_HUB_OFFLINE", "0"), "HF_HUB_CACHE": cache}
 
 
+@pytest.fixture(scope="session")
+def service():
+    """Where one of the services is. Without it the test fails, so that none is skipped."""
+
+    def address(name):
+        if not (value := os.environ.get(f"AMZN_MATCH_TEST_{name}")):
+            pytest.fail("Run this test with `make test-services`.")
+        return value
+
+    return address
+
+
 @pytest.fixture
 def write_csv(tmp_path):
     def write(name, *rows):
@@ -100,7 +112,16 @@ def demo_index(demo):
 
 @pytest.fixture(scope="session")
 def small_shop(tmp_path_factory):
-    return write_shop(tmp_path_factory.mktemp("shop"), searches=1500, products_per_kind=8)
+    """A log, and its catalogue as a plain table without variants."""
+    log, feed = write_shop(tmp_path_factory.mktemp("shop"), searches=1500, products_per_kind=8)
+    with open(feed) as source, open(plain := feed.with_name("catalog.csv"), "w") as file:
+        rows = csv.DictReader(source)
+        products = {r["item_group_id"] or r["id"]: (r["title"], r["department"]) for r in rows}
+        header = ("product_id", "title", "department")
+        csv.writer(file, lineterminator="\n").writerows(
+            [header, *((name, *own) for name, own in products.items())]
+        )
+    return log, plain
 
 
 @pytest.fixture(scope="session")

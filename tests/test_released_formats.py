@@ -1,5 +1,6 @@
 """format_2.tar.xz is what version 0.2.0 made of a generated shop, with its search results."""
 
+import csv
 import json
 import tarfile
 from pathlib import Path
@@ -35,6 +36,8 @@ def assert_same_results(old, index_dir, modes=("semantic", "lexical", "hybrid"))
             continue
         found = index.search(query, mode=mode, k=4, filter=filters)
         assert [hit.product_id for hit in found] == [hit[0] for hit in expected]
+        if filters and mode == "hybrid":  # A filter no longer moves a product's probability.
+            continue
         assert [hit.score for hit in found] == pytest.approx([h[2] for h in expected], abs=0.02)
 
 
@@ -75,7 +78,16 @@ def test_an_index_becomes_the_first_version_of_its_folder(old, write_csv):
     rollback(old / "index")
     assert_same_results(old, old / "index")
     build_index(old / "export", old / "catalog.csv", old / "index")
-    assert Index.load(old / "index").stores.attributes.names.to_list() == ["department", "price"]
+    assert set(Index.load(old / "index").filters()) == {"department", "price"}
+
+
+def test_what_an_index_kept_private_is_still_a_filter_but_in_no_answer(old):
+    index = Index.load(old / "index")
+    supplier = next(csv.DictReader((old / "catalog.csv").read_text().splitlines()))["supplier"]
+    page = index.page(filter=f"supplier={supplier}", sort="price:asc")
+    assert set(page.hits[0].fields) == set(index.filters()) == {"department", "price"}
+    with pytest.raises(UserError, match="no attribute 'supplier'"):
+        index.page(facets="supplier")
 
 
 def test_a_folder_from_before_the_first_release_names_the_upgrade(old):

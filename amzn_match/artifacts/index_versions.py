@@ -3,12 +3,14 @@
     index/manifest.json          the live version's manifest, with the list of versions
     index/versions/7-FINGERPRINT the live version
     index/versions/6-FINGERPRINT the one that `rollback` puts back
+    index/changes.sqlite         changes of price and stock, which every version is read with
 
 Replacing that manifest is the only step that a reader can see. In format 2, the folder itself is
 the one version.
 """
 
 import dataclasses
+import itertools
 import re
 import shutil
 from collections.abc import Sequence
@@ -16,7 +18,13 @@ from pathlib import Path
 
 from amzn_match.artifacts.files import PathLike, link_or_copy, rename_durably
 from amzn_match.artifacts.folders import delete_files, locked, own_manifest
-from amzn_match.artifacts.manifest import FORMAT_VERSION, MANIFEST_FILE, Manifest, read_manifest
+from amzn_match.artifacts.manifest import (
+    FORMAT_VERSION,
+    MANIFEST_FILE,
+    Manifest,
+    parse_manifest,
+    read_manifest,
+)
 from amzn_match.errors import UserError
 
 _VERSIONS = "versions"
@@ -49,9 +57,23 @@ def publish(index_dir: Path, staged: Path, keep: int) -> None:
     kept = [version.name, *earlier][:keep]
     _point_to(index_dir, kept)
     delete_files(index_dir, loose_files)
+    # However many updates follow a retrain, an engine may still need the model before it.
+    previous = (
+        p for p in _stored_versions(index_dir) if keep > 1 and _model_of(p) != _model_of(version)
+    )
+    kept += [path.name for path in itertools.islice(previous, 1)]
     for path in _stored_versions(index_dir):
         if path.name not in kept:
             shutil.rmtree(path)
+
+
+def version_with_model(index_dir: Path, model_fingerprint: str) -> Path | None:
+    return next((p for p in _stored_versions(index_dir) if _model_of(p) == model_fingerprint), None)
+
+
+def _model_of(version: Path) -> str | None:
+    manifest = parse_manifest(version)
+    return manifest.facts.get("model_fingerprint") if manifest else None
 
 
 def roll_back(index_dir: Path) -> tuple[Manifest, Manifest]:
@@ -92,9 +114,15 @@ def _keep_as_version(index_dir: Path, files: Sequence[str]) -> list[str]:
 
 
 def _next_version(index_dir: Path, manifest: Manifest) -> Path:
-    numbers = (int(path.name.partition("-")[0]) for path in _stored_versions(index_dir))
+    numbers = map(_number, _stored_versions(index_dir))
     return index_dir / _VERSIONS / f"{max(numbers, default=0) + 1}-{manifest.fingerprint}"
 
 
 def _stored_versions(index_dir: Path) -> list[Path]:
-    return [path for path in (index_dir / _VERSIONS).iterdir() if _NAME.fullmatch(path.name)]
+    """The newest first."""
+    paths = (path for path in (index_dir / _VERSIONS).glob("*") if _NAME.fullmatch(path.name))
+    return sorted(paths, key=_number, reverse=True)
+
+
+def _number(version: Path) -> int:
+    return int(version.name.partition("-")[0])

@@ -20,13 +20,14 @@ from amzn_match.beam.sampling import pair_up, sample_classes
 from amzn_match.beam.scratch import Scratch, ShuffleBlock
 from amzn_match.beam.split import Split
 from amzn_match.beam.survey import EventFile, in_groups
-from amzn_match.beam.visitor_sets import ANONYMOUS
+from amzn_match.beam.visitor_sets import ANONYMOUS, known_visitors
 from amzn_match.config import DataSettings
 from amzn_match.model.records import HISTORY_SCHEMA, encode_products, write_records
 from amzn_match.readers.audit import Audit
 from amzn_match.schema import HISTORY_FILES, RECORD_FILES, Event, Label, Period
 
 HEAVIEST_PAIRS = 10
+_MIN_VISITORS_OF_A_COMMON_QUERY, _MAX_COMMON_QUERIES = 5, 100_000
 _Counted = ShuffleBlock | Event | Audit
 _EVENTS_PER_TASK = 1 << 22
 _IS_HELD_OUT = pc.field("period") == Period.HOLDOUT.value
@@ -129,6 +130,17 @@ class _Pairs:
             Audit.merged(value for value in values if isinstance(value, Audit)),
         )
         yield partition, written
+
+
+def common_queries(queries: Iterable[pa.Table]) -> pa.Table:
+    """The `text` of those that so many visitors typed that they are nobody's secret."""
+    tables = [pa.table({"text": pa.array([], pa.string()), "visitors": np.zeros(0, np.uint8)})]
+    for table in queries:
+        visitors = known_visitors(table["visitors"].to_numpy())
+        counted = pa.table([table["text"].cast(pa.string()), visitors], tables[0].column_names)
+        tables.append(counted.filter(visitors >= _MIN_VISITORS_OF_A_COMMON_QUERY))
+    ordered = pa.concat_tables(tables).sort_by([("visitors", "descending"), ("text", "ascending")])
+    return ordered[:_MAX_COMMON_QUERIES].select(["text"])
 
 
 def _with_visitors(events: pa.Table) -> pa.Table:

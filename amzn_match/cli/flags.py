@@ -24,9 +24,11 @@ _TEXT_FLAGS = {
     "index_dir": "The folder that holds all that search needs.",
     "output_dir": "The folder for the results.",
     "warm_start": "An earlier model's folder. Training starts from its tokens' rows.",
-    "changes": "A catalogue of the products to add or replace, each with all of its variants.",
+    "changes": "A catalogue of the products to add or replace, each with all of its variants. "
+    "Or only ids, with a price or stock column.",
     "deletions": "A file with a product_id column, of the products to delete.",
-    "query": "The text to search for.",
+    "query": "The text to search for. An empty one lists all products.",
+    "rules": "A file of synonyms, pins, hidden products, boosts and redirects.",
     "queries": "A file of id<TAB>text lines.",
     "run_file": "Where to write the TREC run.",
     "qrels": "Judgments: Quepid's, ESCI's, WANDS's label.csv, or TREC qrels with --queries.",
@@ -52,6 +54,7 @@ _DEFINERS: dict[Any, Callable[..., Any]] = {
 def define_flags() -> flags.FlagValues:
     """In a registry of their own, apart from the flags that TensorFlow defines."""
     values = flags.FlagValues()
+    flags.DEFINE_boolean("list_filters", False, "List what can be filtered by.", flag_values=values)
     for name, text in _TEXT_FLAGS.items():
         flags.DEFINE_string(name, None, text, flag_values=values)
     for name, text in _LIST_FLAGS.items():

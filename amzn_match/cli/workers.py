@@ -83,7 +83,7 @@ def _serve(app: ASGIApp, live: LiveIndex, listener: socket.socket) -> None:
         timeout_graceful_shutdown=GRACE_SECONDS,
     )
     logging.getLogger("uvicorn.error").addFilter(_is_not_a_cancelled_request)
-    threading.Thread(target=live.watch, daemon=True).start()
+    live.start()
     try:
         uvicorn.Server(config).run([listener])
     finally:

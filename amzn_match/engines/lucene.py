@@ -12,7 +12,8 @@ from amzn_match.engines.product_vectors import ProductVectors
 _BULK_BYTES = 10 << 20
 _QUERY_TEXT, _QUERY_VECTOR = "QUERY_TEXT", "QUERY_VECTOR"
 _K = 100
-_LEXICAL = {"match": {"title": {"query": _QUERY_TEXT}}}
+# The scores add up, and BM25's run to about 20.
+_LEXICAL = {"match": {"title": {"query": _QUERY_TEXT, "boost": 0.01}}}
 
 
 def write_opensearch(source: ProductVectors, settings: VectorSettings, folder: Path) -> None:
@@ -20,14 +21,7 @@ def write_opensearch(source: ProductVectors, settings: VectorSettings, folder: P
     field = {"type": "knn_vector", "dimension": source.width, "method": method}
     # OpenSearch takes the cut-off as a score, which for this space is (1 + cosine) / 2.
     semantic = {"vector": _QUERY_VECTOR, "min_score": round((1 + source.cutoff) / 2, 4)}
-    fusion = {
-        "normalization": {"technique": "min_max"},
-        "combination": {"technique": "arithmetic_mean", "parameters": {"weights": [0.3, 0.7]}},
-    }
-    query = {
-        "query": {"hybrid": {"queries": [_LEXICAL, {"knn": {settings.name: semantic}}]}},
-        "search_pipeline": {"phase_results_processors": [{"normalization-processor": fusion}]},
-    }
+    query = {"query": {"bool": {"should": [_LEXICAL, {"knn": {settings.name: semantic}}]}}}
     _write(source, settings, folder, field, query)
 
 
@@ -40,8 +34,7 @@ def write_elasticsearch(source: ProductVectors, settings: VectorSettings, folder
         "num_candidates": 10 * _K,
         "similarity": source.cutoff,  # The cosine itself, not the score.
     }
-    # The scores add up, and BM25's run to about 20.
-    query = {"query": {"bool": {"should": [_LEXICAL], "boost": 0.01}}, "knn": semantic}
+    query = {"query": _LEXICAL, "knn": semantic}
     _write(source, settings, folder, field, query)
 
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from amzn_match.config import SearchSettings
 from amzn_match.evaluation import metrics
 from amzn_match.evaluation.slices import SLICES
-from amzn_match.evaluation.systems import BM25, BUILT_IN, HYBRID, LIVE, Systems
+from amzn_match.evaluation.systems import BM25, BUILT_IN, HYBRID, LIVE, RULES, Systems
 from amzn_match.retrieval.index import Index
 from amzn_match.schema import trec_id
 
@@ -33,6 +34,8 @@ class Comparison:
     titles: Mapping[str, str]
     unknown_products: int
     """How many relevant judgments name a product that the index lacks."""
+    ruled_queries: int
+    """For how many a rule fired."""
 
     @property
     def trained_queries(self) -> int:
@@ -72,6 +75,15 @@ def _means(by_system: Mapping[str, np.ndarray], names: Sequence[str]) -> dict[st
     }
 
 
+def _results_under_rules(index: Index, queries: Mapping[str, str]) -> dict[str, np.ndarray]:
+    """Of the queries for which a rule fires."""
+    if not index.rulebook.rules:
+        return {}
+    searches = index.searches(list(queries.values()), SearchSettings(k=metrics.DEPTH, cutoff=False))
+    named = zip(queries, searches, strict=True)
+    return {name: search.page()[0] for name, search in named if search.rule_names}
+
+
 def compare(
     index: Index,
     queries: Mapping[str, str],
@@ -85,17 +97,25 @@ def compare(
     random_count = max(_RANDOM_PER_QUERY, _MIN_RANDOM // len(queries))
     matching, ranking, shown, slices, cosines = (collections.defaultdict(list) for _ in range(5))
 
+    ruled = _results_under_rules(index, queries)
+
     for name, match in zip(queries, index.match(list(queries.values())), strict=True):
         grades = qrels[name]
         judged = np.array([row_of[product] for product in grades if product in row_of], np.int64)
         chosen = np.array([grades[product] >= 1 for product in ids[judged]], bool)
         found = {system: ids[systems.retrieve(system, match)].tolist() for system in BUILT_IN}
+        if index.rulebook.rules:
+            found[RULES] = ids[ruled[name]].tolist() if name in ruled else found[HYBRID]
         if live_run is not None:
             found[LIVE] = list(live_run.get(name, ()))
         for system, products in found.items():
             matching[system].append(metrics.matching_metrics(products, grades))
             if chosen.any() and not chosen.all():
-                order = products if system == LIVE else ids[systems.rank(system, match, judged)]
+                order = products
+                if system != LIVE:
+                    order = ids[systems.rank(HYBRID if system == RULES else system, match, judged)]
+                if system == RULES and name in ruled:  # Beyond its results, as hybrid search does.
+                    order = list(dict.fromkeys([*products, *order]))
                 ranking[system].append(
                     metrics.ranking_metrics([p for p in order if p in grades], grades)
                 )
@@ -117,6 +137,7 @@ def compare(
         shown=shown,
         cosines={label: np.concatenate(parts) for label, parts in cosines.items()},
         titles=dict(zip(ids, index.products.titles.to_list(), strict=True)),
+        ruled_queries=len(ruled),
         unknown_products=sum(
             grade >= 1 and product not in row_of
             for name in queries

@@ -7,6 +7,8 @@ from amzn_match.retrieval.index import Index
 from amzn_match.retrieval.ranking.match import Match
 
 BM25, BEHAVIOR, MODEL, HYBRID, LIVE = "BM25", "Behaviour", "Model", "Hybrid", "Live"
+RULES = "Rules"
+"""Hybrid search with a merchandiser's rules."""
 _MODES = {BM25: "lexical", MODEL: "semantic", HYBRID: "hybrid"}
 BUILT_IN = (BM25, BEHAVIOR, MODEL, HYBRID)
 

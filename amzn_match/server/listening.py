@@ -6,19 +6,21 @@ import socket
 
 from amzn_match.errors import UserError
 
-TOKEN_VARIABLE = "AMZN_MATCH_TOKEN"
+TOKEN_VARIABLE, SEARCH_KEY_VARIABLE = "AMZN_MATCH_TOKEN", "AMZN_MATCH_SEARCH_KEY"
 _MIN_TOKEN_CHARACTERS = 16
 
 
-def read_token(host: str) -> str | None:
-    """From the environment, since other users of a machine can read a command line."""
-    token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    if len(token) < _MIN_TOKEN_CHARACTERS and (token or not _is_loopback(host)):
+def read_keys(host: str) -> tuple[str | None, str | None]:
+    """The token and the search key. Other users of a machine could read a command line."""
+    token, key = (os.environ.get(n, "").strip() for n in (TOKEN_VARIABLE, SEARCH_KEY_VARIABLE))
+    if len(token) < _MIN_TOKEN_CHARACTERS and (token or key or not _is_loopback(host)):
         raise UserError(
             f"Set {TOKEN_VARIABLE} to a secret of at least {_MIN_TOKEN_CHARACTERS} characters. "
-            "The server needs one to listen anywhere but on 127.0.0.1."
+            "The server needs one with a search key, and to listen anywhere but on 127.0.0.1."
         )
-    return token or None
+    if token and token in key:
+        raise UserError(f"{SEARCH_KEY_VARIABLE} is public, so it must not hold the token.")
+    return token or None, key or None
 
 
 def bind(host: str, port: int, count: int) -> list[socket.socket]:

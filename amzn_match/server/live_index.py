@@ -1,4 +1,4 @@
-"""The index being served, which follows its folder."""
+"""The index being served, which follows its folder and the rules."""
 
 import logging
 import shutil
@@ -13,8 +13,10 @@ from amzn_match.artifacts.manifest import parse_manifest
 from amzn_match.errors import UserError
 from amzn_match.retrieval.index import Index
 from amzn_match.retrieval.migration import in_current_format
+from amzn_match.server.earlier_models import EarlierModels
+from amzn_match.server.live_rules import LiveRules
 
-_POLL_SECONDS = 0.5
+_POLL_SECONDS, _CHANGES_POLL_SECONDS = 0.5, 0.2
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 1, 60
 _log = logging.getLogger(__name__)
 
@@ -28,13 +30,27 @@ class LiveIndex:
     original would crash the process.
     """
 
-    def __init__(self, folder: Path, private_dir: Path) -> None:
+    def __init__(self, folder: Path, private_dir: Path, rules: str | None = None) -> None:
         self._folder, self._private_dir, self._stopped = folder, private_dir, threading.Event()
         self._seen = self._folder_state()
         self.current = self._load(self._seen)
+        self.earlier_models = EarlierModels(folder, private_dir)
+        self._rules = LiveRules(Path(rules).absolute(), self.current) if rules else None
+        self._swapping = threading.Lock()
         self.switches = self.failures = 0
         self.error: str | None = None
-        """Why the folder's latest content is not being served."""
+        """Why the folder's latest index is not being served."""
+        self._changes_error: str | None = None
+
+    @property
+    def problems(self) -> list[str]:
+        of_rules = self._rules.error if self._rules else None
+        return list(filter(None, (self.error, self._changes_error, of_rules)))
+
+    def start(self) -> None:
+        """A switch takes seconds, for which a change of price or of the rules must not wait."""
+        for watch in (self.watch, self._watch_changes):
+            threading.Thread(target=watch, daemon=True).start()
 
     def watch(self) -> None:
         """Switches to each new index in the folder, until `stop` is called.
@@ -47,23 +63,45 @@ class LiveIndex:
             is_new = state != self._seen
             # A state that holds for one poll is that of a copy that has finished.
             if state == earlier and (is_new or (self.error and time.monotonic() >= retry_at)):
-                self._seen = state
-                self._switch()
+                self._switch(state)
                 pause = _FIRST_RETRY_SECONDS if is_new else min(2 * pause, _LAST_RETRY_SECONDS)
                 retry_at = time.monotonic() + pause
 
     def catch_up(self) -> None:
         """For a worker that starts late, from an index that may be out of date."""
         if (state := self._folder_state()) != self._seen:
-            self._seen = state
-            self._switch()
+            self._switch(state)
+        for _ in range(2):  # The rules are read once they have stayed the same for one poll.
+            self._poll_changes()
 
     def stop(self) -> None:
         self._stopped.set()
 
-    def _switch(self) -> None:
+    def _watch_changes(self) -> None:
+        while not self._stopped.wait(_CHANGES_POLL_SECONDS):
+            self._poll_changes()
+
+    def _poll_changes(self) -> None:
         try:
-            self.current = self._load(self._seen)
+            self.current.refresh()
+            self._changes_error = None
+        except (UserError, OSError, MemoryError) as error:
+            if self._changes_error != (message := str(error) or repr(error)):
+                _log.warning("Keeping the prices and stock as they are. %s", message)
+            self._changes_error = message
+        if self._rules:
+            with self._swapping:
+                self._rules.poll(self.current)
+
+    def _switch(self, state: FolderState) -> None:
+        self._seen = state
+        try:
+            new = self._load(state)
+            with self._swapping:
+                if self._rules:
+                    self._rules.hand_over(self.current, new)
+                new.refresh()
+                self.current = new
         except Exception as error:  # Whatever is wrong with the new one, the old one still works.
             self.failures += 1
             earlier = self.error
@@ -86,6 +124,7 @@ class LiveIndex:
                 if isinstance(error, UserError):
                     raise UserError(str(error).replace(str(copy), str(self._folder))) from None
                 raise
+        index.follow(self._folder)
         index.warm_up()
         return index
 

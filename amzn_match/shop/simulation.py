@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from amzn_match.artifacts import write_text
+from amzn_match.shop.feed import FEED_COLUMNS, feed_rows
 from amzn_match.shop.stock import COLORS, SYNONYMS, Product, make_products
 
 SAMPLE_QUERIES = ("red sneakers", "oak nightstand", "wireles hedphones", "pr1037", "xqzvk wjpfb")
@@ -26,8 +27,7 @@ def write_shop(
     rng = random.Random(seed)
     products = make_products(rng, products_per_kind)
     log, catalog = folder / "generated_log.csv", folder / "generated_catalog.csv"
-    rows = ((product.product_id, product.title, product.department) for product in products)
-    _write_csv(catalog, ("product_id", "title", "department"), rows)
+    _write_csv(catalog, FEED_COLUMNS, feed_rows(products, random.Random(seed)))
     _write_csv(log, _LOG_COLUMNS, _events(products, searches, rng))
     return log, catalog
 

@@ -39,6 +39,7 @@ def evaluate(
     live_run: artifacts.PathLike | None = None,
     precision: float | None = None,
     inputs: InputSettings = InputSettings(),
+    rules: artifacts.PathLike | None = None,
 ) -> dict[str, Any]:
     """Scores the queries that have judgments. Returns what metrics.json holds."""
     report, metrics = Path(output_dir) / REPORT_FILE, Path(output_dir) / METRICS_FILE
@@ -57,6 +58,9 @@ def evaluate(
 
     version = live_version(index_dir)
     index, facts = Index.load(version), artifacts.read_manifest(version, "index").facts
+    index.follow(Path(index_dir))
+    if rules:
+        index.use_rules(rules)
     if parents := parents_of_variants(read_products(version, ["product_id", "variants"])):
         qrels = {name: _by_parent(grades, parents) for name, grades in qrels.items()}
         if run is not None:
@@ -85,6 +89,8 @@ def evaluate(
     artifacts.write_json(metrics, summary)
     artifacts.write_text(report, page)
 
+    if rules:
+        _log.info("The rules fired on %s of these queries.", f"{comparison.ruled_queries:,}")
     if left_out := len(qrels) - len(queries):
         _log.info("Left out %d judged queries that have no text.", left_out)
     if comparison.unknown_products:

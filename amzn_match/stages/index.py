@@ -24,6 +24,7 @@ from amzn_match.artifacts.manifest import FORMAT_VERSION
 from amzn_match.config import DataSettings, InputSettings, PublishSettings, as_dict
 from amzn_match.errors import UserError
 from amzn_match.evaluation import gate
+from amzn_match.readers.catalogs.price_list import read_price_list
 from amzn_match.readers.catalogs.products import count_products
 from amzn_match.readers.catalogs.reader import (
     read_catalog,
@@ -38,11 +39,19 @@ from amzn_match.retrieval.build import changes as product_changes
 from amzn_match.retrieval.build.behavior import BEHAVIOR_FILE
 from amzn_match.retrieval.build.builder import build_stores, copy_ranking_files
 from amzn_match.retrieval.build.importance import IMPORTANCE_FILE
+from amzn_match.retrieval.build.offers import with_stated_times
 from amzn_match.retrieval.index import MODEL_FOLDER, Index, stored_language
 from amzn_match.retrieval.migration import in_current_format
 from amzn_match.retrieval.ranking.calibration import Calibration
 from amzn_match.retrieval.stores.encoder import Encoder
-from amzn_match.schema import EXTRA_ASSETS_FOLDER, QRELS_FILE, QUERIES_FILE, RELEASE
+from amzn_match.schema import (
+    COMMON_QUERIES_FILE,
+    EXTRA_ASSETS_FOLDER,
+    QRELS_FILE,
+    QUERIES_FILE,
+    RELEASE,
+)
+from amzn_match.stages.prices import change_prices
 
 # Fewer changed products than this cannot make the results clearly worse.
 _MIN_CHECKED_SHARE = 0.05
@@ -70,7 +79,8 @@ def build_index(
     """
     version, index_dir = latest_export(export_dir), Path(index_dir)
     export, files = artifacts.read_manifest(version, "export"), storage.expand([catalog])
-    digests, weights = storage.digests(files), weights_digest(export)
+    saved_at, digests = storage.saved_at(files), storage.digests(files)
+    weights = weights_digest(export)
     fingerprint = artifacts.fingerprint(
         RELEASE, export.fingerprint, weights, digests, as_dict(inputs)
     )
@@ -101,7 +111,8 @@ def build_index(
             "catalog_schema": shop.as_json()["schema"],
         }
         manifest = export.derive("index", fingerprint, **facts)
-        index, changed = _write(folder, shop.products, manifest, earlier if is_same_model else None)
+        products = with_stated_times(shop.products, earlier and earlier.catalog, saved_at)
+        index, changed = _write(folder, products, manifest, earlier if is_same_model else None)
         if changed >= _MIN_CHECKED_SHARE:
             held_out = None if is_same_model else _held_out(data_dir, export)
             is_later = gate.is_held_out_later(export.facts, live)
@@ -122,12 +133,22 @@ def update_index(
     inputs: InputSettings = InputSettings(),
     publish: PublishSettings = PublishSettings(),
 ) -> None:
-    """Each product in `changes` is added, or replaces the one with its id."""
+    """Each product in `changes` is added, or replaces the one with its id.
+
+    A file without titles changes prices and stock, which needs no new version.
+    """
     index_dir = Path(index_dir)
     changed_files, deleted_files = (storage.expand([p] if p else []) for p in (changes, deletions))
+    data = _data_settings(artifacts.read_manifest(index_dir, "index"))
+    if price_list := read_price_list(changed_files, inputs, data):
+        change_prices(index_dir, price_list, changed_files[0])
+        changed_files = []
+    if not (changed_files or deleted_files):
+        return
+    saved_at = storage.saved_at(changed_files + deleted_files)
     with _new_version(index_dir, publish) as folder, in_current_format(index_dir) as version:
         live, earlier = artifacts.read_manifest(version, "index"), _load(version)
-        data, schema = _data_settings(live), CatalogSchema.stored_in(live.facts)
+        schema = CatalogSchema.stored_in(live.facts)
         shop = read_products(changed_files, inputs, data, schema)
         if changed_files:
             _log.info("%s", summarize_catalog("Changes", shop.as_json()))
@@ -150,6 +171,7 @@ def update_index(
         product_changes.write_updated([product_changes.read_updated(version), touched], folder)
         digests = [storage.digests(files) for files in (changed_files, deleted_files)]
         fingerprint = artifacts.fingerprint(live.fingerprint, digests, as_dict(inputs))
+        products = with_stated_times(products, earlier.catalog, saved_at)
         index, changed = _write(folder, products, live.derive("index", fingerprint), earlier)
         if changed >= _MIN_CHECKED_SHARE:
             objections = gate.check_results(index, earlier.loaded, None, is_later=False)
@@ -234,11 +256,15 @@ def _write(
     """
     model, language = folder / MODEL_FOLDER, stored_language(manifest)
     changed = product_changes.count_changes(earlier.catalog, products) if earlier else len(products)
-    history, counts = pq.ParquetFile(model / BEHAVIOR_FILE).read(), None
-    if (model / IMPORTANCE_FILE).exists():
-        counts = pq.ParquetFile(model / IMPORTANCE_FILE).read()
+    history = pq.ParquetFile(model / BEHAVIOR_FILE).read()
+    counts, queries = (
+        pq.ParquetFile(path).read() if path.exists() else None
+        for path in (model / IMPORTANCE_FILE, model / COMMON_QUERIES_FILE)
+    )
     tuned = earlier.loaded.stores.vectors if earlier else None
-    stores = build_stores(products, Encoder.load(model), history, counts, language, tuned, changed)
+    stores = build_stores(
+        products, Encoder.load(model), history, counts, language, tuned, changed, queries
+    )
     index = Index(stores, Calibration.load(model))
     with ThreadPoolExecutor(1) as executor:
         saved = executor.submit(index.save, folder)
@@ -246,6 +272,6 @@ def _write(
         saved.result()
     facts = manifest.facts | count_products(products) | {"recall": stores.vectors.recall}
     dataclasses.replace(manifest, facts=facts).write(folder, folder.rglob("*"))
-    counts = f"{len(products):,} products" + (f", after {changed:,} changes" if earlier else "")
-    _log.info("Encoded %s. %s", counts, stores.vectors.describe())
+    summary = f"{len(products):,} products" + (f", after {changed:,} changes" if earlier else "")
+    _log.info("Encoded %s. %s", summary, stores.vectors.describe())
     return index, changed / len(products)

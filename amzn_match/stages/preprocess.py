@@ -30,7 +30,7 @@ from amzn_match.readers.catalogs.reader import read_catalog
 from amzn_match.readers.logs.events import ProductIds
 from amzn_match.readers.logs.reader import LogReader
 from amzn_match.readers.logs.schema import LogSchema
-from amzn_match.schema import AUDIT_FILE, CATALOG_FILE, RELEASE, Event, Label
+from amzn_match.schema import AUDIT_FILE, CATALOG_FILE, COMMON_QUERIES_FILE, RELEASE, Event, Label
 
 _log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def preprocess(
         with artifacts.replacing(data_dir, "data") as folder:
             shop = read_catalog(catalog_files, inputs, data)
             products, catalog_audit = shop.products, shop.as_json()
-            stored = products.drop_columns(["variants", "codes", "attributes"])
+            stored = products.drop_columns(["variants", "codes", "offers"])
             pq.write_table(stored, folder / CATALOG_FILE)
             with _scratch_in(str(scratch_dir or folder)) as scratch:
                 runner = Runner(scratch, flags)
@@ -100,7 +100,7 @@ def _run_job(
     survey, schemas = _credited_events(runner, logs, reader, ProductIds(products))
     log_audit.check_losses(survey.audit, logs, data)
     # These bring TensorFlow, which a message about a bad file should not have to wait for.
-    from amzn_match.beam.pairs import HEAVIEST_PAIRS, write_pairs
+    from amzn_match.beam.pairs import HEAVIEST_PAIRS, common_queries, write_pairs
     from amzn_match.beam.token_counts import build_vocabulary
 
     split = Split.choose(survey.times, data.holdout, data.validation)
@@ -112,6 +112,8 @@ def _run_job(
         storage.move_here(scratch.path(name), folder / name)
     held_out = choose_queries(scratch.gather(part.held_out for part in parts)) if parts else []
     vocabulary = build_vocabulary(runner, products, [part.queries for part in parts], tokens)
+    common = common_queries(scratch.gather(part.queries for part in parts))
+    pq.write_table(common, folder / COMMON_QUERIES_FILE)
 
     positive = (parts[0].positive if parts else Event.CLICK).name.lower()
     survey.audit.drop(f"the query led to no {positive}", tally["rows_without_positive"])

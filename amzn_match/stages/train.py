@@ -17,6 +17,7 @@ from amzn_match.retrieval.build.behavior import BEHAVIOR_FILE, summarize_history
 from amzn_match.retrieval.build.importance import IMPORTANCE_FILE, count_terms
 from amzn_match.retrieval.ranking.calibration import Calibration
 from amzn_match.retrieval.stores.lexical import stem
+from amzn_match.schema import COMMON_QUERIES_FILE
 from amzn_match.text.normalizer import Normalizer
 from amzn_match.training import validation
 from amzn_match.training.calibration import calibrate
@@ -139,6 +140,8 @@ def _save_extras(
     pq.write_table(behavior, folder / BEHAVIOR_FILE)
     counts = count_terms(history, catalog["title"], Normalizer(rules), language, early=False)
     pq.write_table(counts, folder / IMPORTANCE_FILE)
+    if (data.folder / COMMON_QUERIES_FILE).exists():  # Format 2 lacks it.
+        shutil.copyfile(data.folder / COMMON_QUERIES_FILE, folder / COMMON_QUERIES_FILE)
 
 
 def _is_finished(

@@ -6,6 +6,8 @@ import re
 PURPOSE_WORDS = frozenset({"for", "fits", "compatible", "fur", "para", "pour", "voor", "dla"})
 """In `case for iPad`, what follows is another product."""
 COMPANION_WORDS = frozenset({"with", "w", "mit", "avec", "con", "com", "met", "med"})
+BUNDLE_WORDS = frozenset({"kit", "set", "combo", "bundle", "pack", "system", "assembly"})
+"""A `drill kit` is still a drill, where a `drill bit` is not."""
 WITHOUT_WORDS = frozenset({"without", "ohne", "sans", "sin", "sem", "senza", "zonder", "bez"})
 NEGATING_PREFIXES = WITHOUT_WORDS | {"no", "non", "zero"}
 NEGATING_SUFFIXES = ("less", "free", "frei", "los", "vrij")

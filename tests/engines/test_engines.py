@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import subprocess
 import uuid
@@ -16,7 +15,6 @@ from amzn_match.stages.index import update_index
 from amzn_match.stages.vectors import write_vectors
 
 HOSTILE_ID = "a'); DROP TABLE x; --\t\\.\n\"é"
-DATABASE = os.environ.get("AMZN_MATCH_TEST_POSTGRES")
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +59,7 @@ def test_bulk_files_touch_only_the_vector_and_the_cutoff_is_translated(source, t
     query = json.loads((tmp_path / "query.json").read_text())
     cosine = index.calibration.cutoff.score_for(None)
     if engine == "opensearch":
-        score = query["query"]["hybrid"]["queries"][1]["knn"]["v"]["min_score"]
+        score = query["query"]["bool"]["should"][1]["knn"]["v"]["min_score"]
         assert 2 * score - 1 == pytest.approx(cosine)
     else:
         assert query["knn"]["similarity"] == pytest.approx(cosine)
@@ -72,12 +70,12 @@ def test_a_name_cannot_carry_sql():
         VectorSettings("pgvector", 'x"; DROP TABLE y')
 
 
-@pytest.mark.skipif(not DATABASE, reason="AMZN_MATCH_TEST_POSTGRES names no PostgreSQL database")
-def test_pgvectors_top_100_agrees_with_ours(source, tmp_path):
+@pytest.mark.services
+def test_pgvectors_top_100_agrees_with_ours(source, service, tmp_path):
     (index_dir, index, vectors), name = source, f"test_{uuid.uuid4().hex}"
 
     def psql(*arguments):
-        command = ["psql", "-XqAt", "-v", "ON_ERROR_STOP=1", DATABASE, *arguments]
+        command = ["psql", "-XqAt", "-v", "ON_ERROR_STOP=1", service("POSTGRES"), *arguments]
         return subprocess.run(command, cwd=tmp_path, check=True, capture_output=True).stdout
 
     def search(text, *arguments):

@@ -10,6 +10,12 @@ def catalog_of(*paths, **settings):
     return read_catalog(list(map(str, paths)), *groups)
 
 
+def labels(product):
+    """What its offers state, such as `size=M`."""
+    pairs = (pair for offer in product["offers"] for pair in offer.items() if pair[0][0] != ":")
+    return {f"{name}={value}" for name, value in pairs if value not in ("", None)}
+
+
 def read(*paths, **settings):
     """The products by id, and the audit."""
     catalog = catalog_of(*paths, **settings)

@@ -6,7 +6,7 @@ import pytest
 
 from amzn_match.errors import UserError
 from amzn_match.readers.catalogs.reader import read_catalog
-from tests.readers.catalogs import read
+from tests.readers.catalogs import labels, read
 
 HEADER = ("Brand", "Product ID", "Title", "color")
 
@@ -99,8 +99,8 @@ def test_a_merchant_feed_gives_one_product_for_a_group(tmp_path, name, content):
         "T": ("Dome tent, red", "Dome tent, red Red Blue Dry & warm Light", ["T-R", "T-B"]),
         "00123": ("Peg < 5g", "Peg < 5g", []),
     }
-    assert {"color=red", "color=blue", "instock=true"} <= set(products["T"]["attributes"])
-    assert "instock=false" in products["00123"]["attributes"]
+    assert {"color=Red", "color=Blue", "in_stock=True"} <= labels(products["T"])
+    assert "in_stock=False" in labels(products["00123"])
     assert (audit.rows, audit.used) == (3, 3)
 
 
@@ -138,9 +138,9 @@ def test_shopify_text_is_on_a_products_first_row(write_csv, header):
         "tee": ("Tee Acme S M a, b Soft Thin", ["T-S", "T-M"]),
         "cap": ("Cap", []),
     }
-    wanted = {"brand=acme", "tags=b", "size=m", "instock=true"}
-    assert wanted <= set(products["tee"]["attributes"])
-    assert "instock=false" in products["cap"]["attributes"]
+    wanted = {"brand=Acme", "tags=a, b", "size=M", "in_stock=True"}
+    assert wanted <= labels(products["tee"])
+    assert "in_stock=False" in labels(products["cap"])
     assert audit.dropped == {"a draft, or archived, unlisted or unpublished": 2}
 
 
@@ -151,12 +151,12 @@ def test_a_judged_catalogue_never_takes_the_query_into_a_products_text(write_csv
     assert read(write_csv("c.csv", header, *rows), locale="us")[0]["A"]["text"] == "Tent"
 
 
-def test_costs_and_links_are_not_attributes(write_csv):
+def test_costs_are_no_fields(write_csv):
     header = ("id", "title", "cost_of_goods_sold", "Cost per item", "link", "size")
     products, _ = read(
         write_csv("c.csv", header, ("1", "Tee", "3 USD", "3", "https://a.example", "M"))
     )
-    assert products["1"]["attributes"] == ["size=m"]
+    assert labels(products["1"]) == {"size=M", "url=https://a.example"}
 
 
 def test_a_shops_own_column_names(write_csv):

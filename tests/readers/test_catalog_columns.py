@@ -10,7 +10,7 @@ from amzn_match.config import DataSettings, InputSettings
 from amzn_match.errors import UserError
 from amzn_match.readers.catalogs.kinds import infer_kind
 from amzn_match.readers.catalogs.reader import read_catalog
-from tests.readers.catalogs import catalog_of, read, texts
+from tests.readers.catalogs import catalog_of, labels, read, texts
 
 KINDS = {
     "private": {
@@ -71,10 +71,10 @@ def test_only_words_are_searched_and_secrets_are_neither_text_nor_filters(write_
     catalog = catalog_of(write_csv("c.csv", ROW, ROW.values()))
     (product,) = catalog.products.to_pylist()
     assert (product["text"], product["codes"]) == ("Ridge tent Dry, see", [ROW["gtin"]])
-    assert {label.split("=")[0] for label in product["attributes"]} == {"blurb", "price", "gtin"}
+    assert {label.split("=")[0] for label in labels(product)} == {"blurb", "price", "gtin"}
     assert catalog.schema.describe() == (
         "Read as a plain table, with the id in id. Searched: title, blurb.\n"
-        "  Filters: blurb, price (money), gtin (barcode). "
+        "  Filters: blurb, price (money), gtin (barcode). Price: price. "
         "Ignored: buy_price (private), supplier (private)."
     )
 
@@ -82,7 +82,10 @@ def test_only_words_are_searched_and_secrets_are_neither_text_nor_filters(write_
 def test_flags_override_what_was_inferred(write_csv):
     path = write_csv("c.csv", ROW, ROW.values())
     (product,) = read(path, text_columns=["Supplier"], filter_columns=["buy price"])[0].values()
-    assert (product["text"], product["attributes"]) == ("Ridge tent Tidewell", ["buyprice=41.20"])
+    assert (product["text"], labels(product)) == (
+        "Ridge tent Tidewell",
+        {"_buy_price=41.20", "price=80.0"},
+    )
     assert texts(path, column_kinds=["blurb=private", "price=text"]) == {"7": "Ridge tent 80.00"}
     with pytest.raises(UserError, match="one of text, category"):
         read(path, column_kinds=["blurb=secret"])
@@ -101,8 +104,13 @@ def test_a_secret_within_an_object_stays_in(tmp_path, name):
     pq.write_table(pa.Table.from_pylist([record]), tmp_path / "c.parquet")
     (product,) = read(tmp_path / name)[0].values()
     assert product["text"] == "Tent Moss camping two people"
-    labels = ["pricingprice=80.5", "specscolour=moss", "tags=camping", "tags=two people"]
-    assert product["attributes"] == labels
+    expected = {
+        "price=80.5",
+        "_pricing_price=80.5",
+        "specs_colour=Moss",
+        "tags=camping\x1ftwo people",
+    }
+    assert labels(product) == expected
 
 
 def test_a_few_changes_are_read_as_the_whole_catalogue_was(write_csv):
@@ -116,8 +124,8 @@ def test_a_few_changes_are_read_as_the_whole_catalogue_was(write_csv):
 
 def test_an_unknown_stock_word_is_named_and_never_taken_for_out_of_stock(write_csv):
     words = {
-        "true": ["In Stock", "low_stock", "http://schema.org/LimitedAvailability", "12", "Y"],
-        "false": ["OutOfStock", "Sold out", "0", "-2", "preorder"],
+        True: ["In Stock", "low_stock", "http://schema.org/LimitedAvailability", "12", "Y"],
+        False: ["OutOfStock", "Sold out", "0", "-2", "preorder"],
         None: ["Ask us", "Ask us", "NULL", ""],
     }
     cells = [(state, word) for state, own in words.items() for word in own]
@@ -125,10 +133,8 @@ def test_an_unknown_stock_word_is_named_and_never_taken_for_out_of_stock(write_c
     variants = [("a", "Peg", "sold out", "mixed"), ("b", "Peg", "Soon", "mixed")]
     path = write_csv("c.csv", ("id", "title", "availability", "item_group_id"), *rows, *variants)
     products, audit = read(path)
-    found = [
-        dict(a.split("=", 1) for a in p["attributes"]).get("instock") for p in products.values()
-    ]
-    assert found == [*(state for state, _ in cells), None]
+    found = [offer["in_stock"] for product in products.values() for offer in product["offers"]]
+    assert found == [*(state for state, _ in cells), False, None]
     assert {note.split(" is not")[0]: count for note, count in (+audit.notes).items()} == {
         "availability 'Ask us'": 2,
         "availability 'Soon'": 1,

@@ -3,7 +3,7 @@
 import pytest
 
 from amzn_match.errors import UserError
-from tests.readers.catalogs import catalog_of, read, texts
+from tests.readers.catalogs import catalog_of, labels, read, texts
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_shopify(write_csv):
         "pot": ("Dawn Ceramics Kitchen > Teapots", ["0071", "0072"]),
         "mug": ("Dusk", ["M"]),
     }
-    assert {"category=ceramics", "category=teapots"} <= set(products["pot"]["attributes"])
+    assert "category=Ceramics\x1fKitchen > Teapots" in labels(products["pot"])
     assert +audit.notes == {"Status 'paused' is not understood, so the product is searched": 1}
 
 
@@ -90,7 +90,7 @@ def test_a_feeds_repeated_columns_and_structured_titles(write_csv, tmp_path):
     for path in (table, tmp_path / "c.xml"):
         (product,) = read(path)[0].values()
         assert (product["title"], product["text"]) == ('Mat: 24" wide', 'Mat: 24" wide Rugs Sale')
-        assert {"category=rugs", "category=sale"} <= set(product["attributes"])
+        assert "category=Rugs\x1fSale" in labels(product)
 
 
 WOOCOMMERCE = """\
@@ -118,11 +118,11 @@ def test_woocommerce(tmp_path):
     }
     words = "Hoodie Tops > Hoodies Sale, old Red Blue Warm and soft"
     assert set(products["11"]["text"].split()) == set(words.split())
-    labels = {"category=hoodies", "category=sale, old", "color=blue", "instock=true"}
-    assert labels <= set(products["11"]["attributes"])
+    wanted = {"category=Tops > Hoodies\x1fSale, old", "color=Blue", "in_stock=True"}
+    assert wanted <= labels(products["11"])
     assert products["20"]["text"] == "Song Music"
-    names = {a.split("=")[0] for product in products.values() for a in product["attributes"]}
-    assert names == {"type", "category", "color", "instock"}
+    names = {a.split("=")[0] for product in products.values() for a in labels(product)}
+    assert names == {"type", "category", "color", "in_stock"}
     assert sorted(audit.dropped.values()) == [1, 4]
     by_sku, _ = read(tmp_path / "c.csv", catalog_columns=["product_id=SKU"])
     assert set(by_sku) == {"hood", "song"}

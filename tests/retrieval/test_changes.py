@@ -43,12 +43,12 @@ def assert_alike(index, expected, queries):
 
 
 def test_an_update_equals_a_full_build(demo, index_dir, rows, write_csv, tmp_path, caplog):
-    header, first, second, *others = rows
+    header, *others, first, second = rows  # These two have no variants.
     changes = [[second[0], "Zither ZX-9000", *second[2:]], ["new", "Velvet Hammock", *first[2:]]]
     deletions = write_csv("gone.csv", ["product_id"], [first[0]], ["never there"])
     caplog.set_level("INFO", "amzn_match")
     update_index(index_dir, write_csv("changes.csv", header, *changes), deletions)
-    assert f"Encoded {len(rows) - 1} products, after 2 changes" in caplog.text
+    assert "Encoded 810 products, after 2 changes" in caplog.text
 
     whole = write_csv("whole.csv", header, *others, *changes)
     build_index(demo[0] / "export", whole, tmp_path / "full")
@@ -64,6 +64,7 @@ def test_an_update_equals_a_full_build(demo, index_dir, rows, write_csv, tmp_pat
 
 
 def test_deleting_alone_and_deleting_everything(index_dir, rows, write_csv):
+    rows = [("id", "title"), *((row[3] or row[0], row[1]) for row in rows[1:])]
     with pytest.raises(UserError, match="every product"):
         update_index(index_dir, deletions=write_csv("all.csv", *rows))
     update_index(
@@ -85,16 +86,17 @@ def test_filters_and_variants(demo, write_csv, tmp_path):
     index = Index.load(tmp_path / "index")
     cases = {
         "in_stock=true": {"sofa", "table"},
-        "In Stock=no": {"chair"},
+        "In Stock=no": {"chair", "sofa"},
         "brand=acme,category=seating": {"chair"},
         "brand=Birch, Inc.,brand=Acme,in_stock=1": {"sofa", "table"},
         "brand=nobody": set(),
+        "brand!=acme,availability=in_stock": {"sofa"},
     }
     for mode in MODES:
         for wanted, expected in cases.items():
             hits = index.search("oak", mode=mode, filter=wanted, cutoff=False)
             assert {hit.product_id for hit in hits} == expected
-    with pytest.raises(UserError, match="no attribute 'colour'. It has: availability, brand"):
+    with pytest.raises(UserError, match="no attribute 'colour'. It has: in_stock, brand"):
         index.search("oak", filter="colour=red")
 
     assert index.search("s200")[0].product_id == "sofa"
@@ -114,8 +116,8 @@ def test_filters_and_variants(demo, write_csv, tmp_path):
 
 @pytest.mark.parametrize("mode", ["semantic", "hybrid"])
 def test_a_filter_far_from_the_query_still_gives_k(demo_index, rows, mode):
-    name, value = rows[0][-1], rows[-1][-1]
-    having = {row[0] for row in rows if row[-1] == value}
+    name, value = rows[0][2], rows[-1][2]
+    having = {row[0] for row in rows if row[2] == value}
     hits = demo_index.search(rows[1][1], mode=mode, k=20, cutoff=False, filter=f"{name}={value}")
     assert len(hits) == len({hit.product_id for hit in hits} & having) == 20
 
@@ -149,10 +151,10 @@ def test_a_filter_that_is_not_understood_is_refused(demo, write_csv, tmp_path):
     build_index(demo[0] / "export", write_csv("c.csv", *rows), tmp_path / "index")
     index = Index.load(tmp_path / "index")
     assert len(index.search("sofa", filter="weight=<1 t")) == 1
-    filters = """brand!=Acme price<=50 price>50 price=<50 price=10..50 brand==Acme -brand=Acme
-        brand=Acme,price<50 brand=Acme|Birch in_stock=maybe"""
+    filters = """price=<50 price=10..50 brand==Acme -brand=Acme brand=Acme|Birch in_stock=maybe
+        brand<>Acme price=>50 brand~Acme"""
     for wanted in filters.split():
-        with pytest.raises(UserError, match="not understood|true or false"):
+        with pytest.raises(UserError, match="not understood|true or false|number"):
             index.search("sofa", filter=wanted)
 
 
@@ -183,6 +185,7 @@ def test_an_update_removes_what_is_hidden_or_named_in_both_files(demo, write_csv
 
 
 def test_indexing_says_which_updates_it_undoes(demo, index_dir, rows, write_csv, caplog):
+    rows = [rows[0], *reversed(rows[1:])]  # The last ones have no variants.
     changes = [[row[0], "Zither", *row[2:]] for row in rows[1:3]]
     update_index(index_dir, write_csv("a.csv", rows[0], *changes))
     update_index(index_dir, deletions=write_csv("b.csv", ["id"], [rows[3][0]]))

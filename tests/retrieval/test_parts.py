@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from rapidfuzz.distance import OSA
 
 from amzn_match.retrieval.build.importance import build_importance, count_terms
-from amzn_match.retrieval.build.phrases import split_catalog
+from amzn_match.retrieval.build.phrases import find_roles, split_catalog
 from amzn_match.retrieval.build.word_stores import build_lexical
 from amzn_match.retrieval.ranking.calibration import Cutoff
 from amzn_match.retrieval.ranking.fitting import fit_ranker
@@ -28,7 +28,7 @@ def lexical_index(language, **columns):
     size = len(columns["title"])
     empty = dict.fromkeys(["text", *OTHER_FIELDS], [""] * size)
     catalog = split_catalog(pa.table(empty | columns), Normalizer(RULES))
-    return build_lexical(catalog, size, language)[0]
+    return build_lexical(catalog, find_roles(catalog, language), size, language)[0]
 
 
 @given(st.lists(st.tuples(TEXT, TEXT), min_size=1, max_size=8), TEXT)

@@ -61,7 +61,7 @@ PRODUCTS = [
 def index(tmp_path_factory):
     folder = tmp_path_factory.mktemp("queries")
     with open(write_shop(folder / "shop", searches=10)[1], encoding="utf-8") as file:
-        others = [(row["product_id"], row["title"]) for row in csv.DictReader(file)]
+        others = {r["item_group_id"] or r["id"]: r["title"] for r in csv.DictReader(file)}.items()
     with open(catalog := folder / "catalog.csv", "w", newline="", encoding="utf-8") as file:
         rows = [(*row, *[""] * (len(COLUMNS) - len(row))) for row in (*PRODUCTS, *others)]
         csv.writer(file).writerows([COLUMNS, *rows])

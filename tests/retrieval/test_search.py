@@ -100,7 +100,7 @@ def test_a_catalogue_alone_is_searched_in_any_language(write_csv, tmp_path):
             *products[:5],
             *products[6:],
         ]
-    assert "???" not in titles(index, "camion", "semantic", 10, cutoff=False)
+    assert "???" not in titles(index, "camion", "semantic", 10)
     assert not index.encode("???", "product").any()
 
 

@@ -21,7 +21,7 @@ def test_search_gives_what_the_index_gives(server, demo_index):
     wanted = {"q": "red sneakers", "k": 3, "mode": "semantic"}
     expected = demo_index.search("red sneakers", k=3, mode="semantic")
     assert server.get("/search", params=wanted).json()["hits"] == [h._asdict() for h in expected]
-    assert server.get("/search?q=").json()["hits"] == []
+    assert server.get("/search?q=???").json()["hits"] == []
 
 
 def test_lexical_tokens_add_up_to_the_score_and_a_synonym_shows_its_word(server):
@@ -49,12 +49,12 @@ def test_the_openai_client_gets_the_models_vectors(server, demo_index, form):
 @pytest.mark.parametrize(
     ("request_", "status", "message"),
     [
-        ("/search", 422, "q: Field required"),
+        ("/suggest", 422, "q: Field required"),
         ("/search?q=a&k=1001", 422, "k: Input should be less than or equal to 1000"),
         (f"/search?q={'a' * 1001}", 422, "at most 1000 characters"),
         ("/search?q=a&filter=weight=3", 400, "no attribute 'weight'"),
         ("/search?q=a&filter=brand", 400, "name=value"),
-        ("/search?q=a&filter=department!=Home", 400, "no ranges or negations"),
+        ("/search?q=a&filter=department<3", 400, "department holds no numbers"),
         (f"/search?q=a{'&filter=a='.ljust(2100, 'b') * 2}", 422, "together may have 4000"),
         ("/search?q=a&limit=3", 422, "limit: There is no such parameter"),
         ({"input": "a", "dimension": 3}, 422, "dimension: There is no such parameter"),
@@ -130,12 +130,12 @@ def test_a_token_and_a_switch_under_load(demo, serving, write_csv, tmp_path):
             headers, seen = {"Authorization": f"Bearer {TOKEN}"}, set()
             with httpx.Client(base_url=client.base_url, headers=headers, trust_env=False) as own:
                 while not stopped.wait(0.02):
-                    answer = own.get("/search?q=00001&k=1").raise_for_status().json()
+                    answer = own.get("/search?q=00700&k=1").raise_for_status().json()
                     seen.add((answer["index"], answer["hits"][0]["title"]))
             return seen
 
         def publish(title, after):
-            update_index(folder, write_csv("c.csv", ("product_id", "title"), ("00001", title)))
+            update_index(folder, write_csv("c.csv", ("product_id", "title"), ("00700", title)))
             return wait_for(client, lambda health: health["index"] != after)["index"]
 
         first = client.get("/health").json()["index"]

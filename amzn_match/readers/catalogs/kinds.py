@@ -3,10 +3,12 @@
 import enum
 import re
 import unicodedata
+from collections.abc import Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from amzn_match.amounts import CURRENCY
 from amzn_match.readers.cells import NO_ID_PATTERN, VALUE_SEPARATOR, is_blank, matching
 from amzn_match.schema import spelling_key
 
@@ -30,7 +32,8 @@ class Kind(enum.StrEnum):
 
 
 SEARCHED = (Kind.TEXT, Kind.CATEGORY)
-NOT_FILTERED = (Kind.TEXT, Kind.LINK, Kind.IMAGE, Kind.POPULARITY, Kind.RANK, Kind.PRIVATE)
+POPULAR = (Kind.POPULARITY, Kind.RANK)
+NOT_FILTERED = (Kind.TEXT, Kind.LINK, Kind.IMAGE, *POPULAR, Kind.PRIVATE)
 CODES = (Kind.BARCODE, Kind.SKU)
 """These find their product when typed whole, but are not searched as words."""
 OPTION = "option:"
@@ -82,18 +85,19 @@ _FIELD_OF_NAME = {
     r"brand | vendor | manufacturer | make | marca | marke | marque | hersteller": "brand",
     r"\w*[ck]ategor\w* | type | class | department | collections?": "category",
 }
+_IMAGE = r"images?|img|pictures?|photos?|thumb(nail)?s?|bild\w*"
+_PAGE = r"((product|canonical|page|item) ?)?(url|link|permalink|href)"
 _MEASURE = r"ratings?|score|stars|weight|length|width|height|depth|diameter|[kmc]?[gml]|lbs?|oz|in"
 
 _AMOUNT = r"-?\d[\d.,' ]*"
-_CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CAD|AUD|CHF|JPY|INR|BRL|SEK|NOK|DKK|PLN|kr\.?|zł"
-_MONEY = rf"(?:{_CURRENCY})\s?{_AMOUNT}|{_AMOUNT}\s?(?:{_CURRENCY})"
+_MONEY = rf"(?:{CURRENCY})\s?{_AMOUNT}|{_AMOUNT}\s?(?:{CURRENCY})"
 _WITH_CENTS = r"\d[\d.,]*[.,]\d\d"
 _DATE = (
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}"
     r"|(?:\w{3}, )?\d\d?[ -]\pL{3,9}[ -]\d{4}|\pL{3,9} \d\d?, \d{4})(?:[T ,].*)?"
 )
 _KIND_OF_VALUES = {
-    r"(?is)\S+\.(?:jpe?g|png|gif|webp|avif|svg)(?:[?,\s].*)?": Kind.IMAGE,
+    r"(?is)\S+\.(?:jpe?g|png|gif|webp|avif|svg)(?:[?,\s].*)?|data:image/.*": Kind.IMAGE,
     r"(?i)(?:(?:https?://|www\.|/)\S+[,\s]*)+": Kind.LINK,
     r"(?i)true|false|yes|no": Kind.FLAG,
     _DATE: Kind.DATE,
@@ -107,7 +111,7 @@ def infer_kind(name: str, cells: pa.Array) -> Kind | None:
     """None for a column without values. Money that is not a shopper's price is private."""
     if not len(values := _sample(cells)):
         return None
-    words = _words(name.removeprefix(OPTION))
+    words = name_words(name.removeprefix(OPTION))
     has_cents = matching(values, _WITH_CENTS).mean() >= _MIN_SHARE_WITH_CENTS
     is_revenue = has_cents and not _has(words, "popularity|score")
     for names, kind in _POPULARITY_OF_NAME.items():
@@ -137,8 +141,16 @@ def field_of(name: str, kind: str | None) -> str:
     """Which of OTHER_FIELDS a searched column belongs to."""
     if kind == Kind.TEXT:
         return "description"
-    named = (field for names, field in _FIELD_OF_NAME.items() if _has(_words(name), names))
+    named = (field for names, field in _FIELD_OF_NAME.items() if _has(name_words(name), names))
     return next(named, "tags")
+
+
+def address_columns(kinds: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    """Those of a product's picture and of its page. Other links may not be meant for shoppers."""
+    words = {name: name_words(name) for name in kinds if kinds[name] in (Kind.LINK, Kind.IMAGE)}
+    images = [name for name in words if kinds[name] == Kind.IMAGE or _has(words[name], _IMAGE)]
+    images.sort(key=lambda name: ("variant" not in words[name], "additional" in words[name]))
+    return images, [name for name in words if re.fullmatch(_PAGE, words[name])]
 
 
 def _sample(cells: pa.Array) -> pa.Array:
@@ -150,7 +162,7 @@ def _sample(cells: pa.Array) -> pa.Array:
     return meaningful if len(meaningful) else values.filter(~is_blank(values))
 
 
-def _words(name: str) -> str:
+def name_words(name: str) -> str:
     """`unitCost`, `UNIT_COST` and `Unit cost` all give `unit cost`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", spaced.casefold()))

@@ -27,10 +27,23 @@ class Rows:
     """The rows that the shop itself does not show in its search."""
     aliases: pa.Array = dataclasses.field(init=False)
     """A second id of each row, which a log may use."""
+    is_parent: np.ndarray = dataclasses.field(init=False)
+    """The rows that are no variants, but hold what their product's variants share."""
+    urls: pa.Array | None = None
+    """Each product's page, where the layout implies it."""
     notes: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
 
     def __post_init__(self) -> None:
         self.hidden, self.aliases = np.zeros(self.count, bool), self.get("")
+        self.is_parent = np.zeros(self.count, bool)
+
+    def filter(self, kept: np.ndarray) -> "Rows":
+        """These rows alone. Notes on them are added to this one's."""
+        cells = {name: values.filter(kept) for name, values in self.cells.items()}
+        urls = None if self.urls is None else self.urls.filter(kept)
+        rows = Rows(cells, int(kept.sum()), urls, self.notes)
+        rows.aliases, rows.is_parent = self.aliases.filter(kept), self.is_parent[kept]
+        return rows
 
     def get(self, name: str) -> pa.Array:
         """A column, or blanks if there is none."""

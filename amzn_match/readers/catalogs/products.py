@@ -4,20 +4,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from amzn_match.readers.catalogs.attributes import attribute_labels, stock_labels
-from amzn_match.readers.catalogs.kinds import CODES, Kind, field_of
-from amzn_match.readers.catalogs.layout import TEXT
+from amzn_match.readers.catalogs.kinds import CODES, POPULAR, Kind, field_of
+from amzn_match.readers.catalogs.layout import TEXT, Rows
 from amzn_match.readers.catalogs.markup import strip_html, without_links
+from amzn_match.readers.catalogs.offers import make_offers
+from amzn_match.readers.catalogs.prices import parse_numbers
 from amzn_match.readers.catalogs.schema import CatalogSchema
 from amzn_match.readers.cells import (
     blanked,
-    first_filled,
     first_rows,
     is_blank,
-    matching,
     single_spaced,
 )
-from amzn_match.schema import OTHER_FIELDS
+from amzn_match.schema import OFFER_ID, OTHER_FIELDS
 
 _SPACE = pa.scalar(" ", TEXT)
 _LIST = pa.large_list(TEXT)
@@ -30,21 +29,15 @@ PRODUCTS = pa.schema(
         "popularity": pa.float64(),  # Higher is more popular. Null where it is not known.
         "variants": _LIST,  # The other ids that stand for the product.
         "codes": _LIST,  # Barcodes and SKUs.
-        "attributes": _LIST,  # Labels to filter by.
+        "offers": pa.large_list(pa.struct({OFFER_ID: TEXT})),  # With the catalogue's own fields.
     }
 )
 
 
-def fold_variants(
-    cells: dict[str, pa.Array],
-    ids: pa.Array,
-    other_ids: list[pa.Array],
-    schema: CatalogSchema,
-    title_weight: int,
-) -> pa.Table:
+def fold_variants(rows: Rows, ids: pa.Array, schema: CatalogSchema, title_weight: int) -> pa.Table:
     """A product has its first variant's title and texts, and the other values of all variants."""
     starts, owner = np.unique(first_rows(ids), return_inverse=True)
-    count = len(starts)
+    cells, count, other_ids = rows.cells, len(starts), (rows.get("product_id"), rows.aliases)
 
     def text_of(name: str) -> pa.Array:
         is_prose = name == "title" or schema.kinds.get(name) == Kind.TEXT
@@ -63,9 +56,6 @@ def fold_variants(
         fields[field_of(name, schema.kinds.get(name))].append(values)
     variants = [blanked(each, pc.equal(each, ids).to_numpy(False)) for each in other_ids]
     codes = [pc.utf8_split_whitespace(cells[n]) for n, k in schema.kinds.items() if k in CODES]
-    labels = [attribute_labels({name: cells[name] for name in schema.filters}, owner)]
-    if stock := [cells[name] for name in schema.filters if schema.kinds.get(name) == Kind.STOCK]:
-        labels.append(stock_labels(first_filled(*stock), owner))
     columns = [
         ids.take(starts).cast(pa.string()),
         title,
@@ -74,9 +64,9 @@ def fold_variants(
         _popularity(cells, schema, owner, count),
         _lists([(each, owner) for each in variants], count),
         _lists([(each.flatten(), owner[pc.list_parent_indices(each)]) for each in codes], count),
-        _lists(labels, count),
+        make_offers(rows, owner, schema),
     ]
-    return pa.table(columns, schema=PRODUCTS)
+    return pa.table(columns, PRODUCTS.names)
 
 
 def count_products(products: pa.Table) -> dict[str, int]:
@@ -96,16 +86,10 @@ def _popularity(
 ) -> pa.Array:
     """By the first column that tells it. A product is as popular as its best variant."""
     best = np.full(count, np.nan)
-    names = (name for name, kind in schema.kinds.items() if kind in (Kind.POPULARITY, Kind.RANK))
+    names = (name for name, kind in schema.kinds.items() if kind in POPULAR)
     if name := next(names, None):
-        # 1,234 and 1.234 are thousands, unless the column has other decimals, or 0.234.
-        has_decimals = matching(cells[name], r"\d*[.,](?:\d\d?|\d{4,})|0[.,]\d+").any()
-        grouping = r"[' ]|[.,](\d{3}[.,])" if has_decimals else r"[' .,]()"
-        digits = pc.replace_substring_regex(cells[name], grouping, r"\1")
-        digits = pc.replace_substring(digits, ",", ".")
-        numbers = pc.if_else(matching(digits, r"-?\d+(?:\.\d+)?"), digits, None).cast(pa.float64())
         sign = -1 if schema.kinds[name] == Kind.RANK else 1
-        np.fmax.at(best, owner, sign * numbers.to_numpy(False))
+        np.fmax.at(best, owner, sign * parse_numbers(cells[name], decimal_mark=""))
     return pa.array(best, from_pandas=True)
 
 

@@ -12,9 +12,6 @@ from amzn_match.config import DataSettings, InputSettings, name_pairs
 from amzn_match.errors import UserError
 from amzn_match.readers.audit import EMPTY_ROW, TOTAL_ROW, Audit, Sieve, summarize
 from amzn_match.readers.batches import Batch, Columns
-from amzn_match.readers.catalogs import stock
-from amzn_match.readers.catalogs.attributes import stock_states
-from amzn_match.readers.catalogs.kinds import Kind
 from amzn_match.readers.catalogs.layout import TEXT, Rows
 from amzn_match.readers.catalogs.layouts import LAYOUTS, choose_layout
 from amzn_match.readers.catalogs.markup import unescape_entities
@@ -92,7 +89,7 @@ def read_products(
     layout = LAYOUTS[name]
     columns = layout.columns.renamed(renamed).pinned(header)
     batches = [batch for file in files for batch in read_batches(file, columns, inputs)]
-    if not (rows := _join_batches(batches)).count:
+    if not (rows := join_batches(batches)).count:
         return nothing
 
     is_grouped = "parent_id" in columns.spellings and "parent_id" in rows.cells
@@ -101,7 +98,11 @@ def read_products(
         rows.cells["parent_id"] = blanked(parents, matching(parents, f"{NO_ID_PATTERN}|0"))
     layout.adapt(rows)
     own_ids = rows.get("product_id")
-    ids = first_filled(rows.pop("parent_id"), own_ids) if is_grouped else own_ids
+    ids = own_ids
+    if is_grouped:
+        parents = rows.pop("parent_id")
+        ids = first_filled(parents, own_ids)
+        rows.is_parent = is_blank(parents) & pc.is_in(own_ids, parents).to_numpy(False)
 
     theirs = {ours: their_name for their_name, ours in columns.select(header).items()}
     others = {column: cells for column, cells in rows.cells.items() if column != "title"}
@@ -113,17 +114,15 @@ def read_products(
         *resolve_columns(paths[0], others, layout, columns, data, earlier),
     )
     kept, audit = _sift(batches, _reasons_to_drop(rows, ids, schema, inputs))
-    cells = {column: values.filter(kept) for column, values in rows.cells.items()}
-    other_ids = [own_ids.filter(kept), rows.aliases.filter(kept)]
-    products = fold_variants(cells, ids.filter(kept), other_ids, schema, data.title_weight)
+    products = PRODUCTS.empty_table()
+    if kept.any():
+        products = fold_variants(rows.filter(kept), ids.filter(kept), schema, data.title_weight)
 
-    for column in (column for column in schema.filters if schema.kinds.get(column) == Kind.STOCK):
-        is_known = stock_states(cells[column]) != stock.UNKNOWN
-        rows.note_unknown(column, cells[column], is_known, "it is neither in nor out of stock")
     audit.notes += rows.notes
     audit.notes["no title"] = int(is_blank(products["title"].combine_chunks()).sum())
-    hidden = pa.concat_arrays([each.filter(rows.hidden) for each in (ids, own_ids, rows.aliases)])
-    shown = pa.concat_arrays([ids.filter(kept), *other_ids, pa.array([""], TEXT)])
+    all_ids = (ids, own_ids, rows.aliases)
+    hidden = pa.concat_arrays([each.filter(rows.hidden) for each in all_ids])
+    shown = pa.concat_arrays([*(each.filter(kept) for each in all_ids), pa.array([""], TEXT)])
     hidden = hidden.filter(pc.invert(pc.is_in(hidden, shown))).unique()
     return Catalog(products, audit, schema, hidden.cast(pa.string()))
 
@@ -135,11 +134,11 @@ def read_ids(paths: Sequence[str], inputs: InputSettings, data: DataSettings) ->
     columns = columns.renamed(p for p in name_pairs(data.catalog_columns) if p[0] == "product_id")
     files = (file for file in map(Piece, paths) if not is_empty(file))
     batches = [batch for file in files for batch in read_batches(file, columns, inputs)]
-    ids = _join_batches(batches).get("product_id")
+    ids = join_batches(batches).get("product_id")
     return ids.filter(~is_blank(ids)).cast(pa.string())
 
 
-def _join_batches(batches: Sequence[Batch]) -> Rows:
+def join_batches(batches: Sequence[Batch]) -> Rows:
     """Ids stay as they are. In other cells, NULL is blank and `&amp;` is `&`."""
     if not batches:
         return Rows({}, 0)

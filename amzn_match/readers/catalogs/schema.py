@@ -10,9 +10,18 @@ import pyarrow as pa
 from amzn_match.config import DataSettings, name_pairs
 from amzn_match.errors import UserError
 from amzn_match.readers.batches import Columns
-from amzn_match.readers.catalogs.kinds import NOT_FILTERED, OPTION, SEARCHED, Kind, infer_kind
+from amzn_match.readers.catalogs.kinds import (
+    NOT_FILTERED,
+    OPTION,
+    POPULAR,
+    SEARCHED,
+    Kind,
+    address_columns,
+    infer_kind,
+)
 from amzn_match.readers.catalogs.layout import Layout
 from amzn_match.readers.catalogs.layouts import LAYOUTS
+from amzn_match.readers.catalogs.prices import price_columns
 from amzn_match.schema import spelling_key
 
 _NAMES_SHOWN = 12
@@ -36,14 +45,18 @@ class CatalogSchema:
         return cls(**facts["catalog_schema"]) if "catalog_schema" in facts else None
 
     def describe(self) -> str:
-        popularity = [n for n, k in self.kinds.items() if k in (Kind.POPULARITY, Kind.RANK)][:1]
-        used = {*self.searched, *self.filters, *popularity}
+        popularity = [n for n, k in self.kinds.items() if k in POPULAR][:1]
+        paid = list(filter(None, price_columns(self.kinds)))
+        images, pages = address_columns(self.kinds)
+        used = {*self.searched, *self.filters, *popularity, *paid, *images, *pages}
         unused = [name for name in self.kinds if name not in used]
         unused.sort(key=lambda name: self.kinds[name] != Kind.PRIVATE)
         lists = {
             "Searched": [self.title_column, *self.searched],
             "Filters": list(map(self._with_kind, self.filters)),
+            "Price": [", else ".join(paid)] if paid else [],
             "Popularity": popularity,
+            "Picture and link": images[:1] + pages[:1],
             "Ignored": list(map(self._with_kind, unused)),
         }
         parts = [f"{role}: {_shortened(names)}." for role, names in lists.items() if names]

@@ -8,8 +8,10 @@ from amzn_match.readers.batches import Columns
 from amzn_match.readers.catalogs.kinds import OPTION
 from amzn_match.readers.catalogs.layout import TEXT, Layout, Rows
 from amzn_match.readers.cells import blanked, first_rows, is_blank, joined, matching
+from amzn_match.schema import spelling_key
 
 _OPTIONS = (1, 2, 3)
+_GALLERY = ("imagesrc", "productimageurl", "imagealttext", "imageposition")
 _HIDDEN_STATUS = "(?i)draft|archived|unlisted"
 _FALSE, _TRUE = "(?i)false|no|0|falsch|faux|falso", "(?i)true|yes|1|wahr|vrai|verdadero"
 
@@ -27,6 +29,12 @@ def _adapt(rows: Rows) -> None:
     rows.cells["category"] = joined(rows.get("category"), taxonomy)
     if "quantity" in rows.cells:
         rows.cells["in_stock"] = _in_stock(rows)
+
+    handles = rows.get("parent_id")
+    rows.urls = pc.binary_join_element_wise(rows.constant("/products"), handles, rows.constant("/"))
+    # The later rows hold the product's further pictures, which are not those of their variants.
+    for name in (name for name in rows.cells if spelling_key(name) in _GALLERY):
+        rows.cells[name] = rows.cells[name].take(first)
 
     status, published = rows.pop("status"), rows.pop("published")
     rows.hidden = (matching(status, _HIDDEN_STATUS) | matching(published, _FALSE))[first]

@@ -2,7 +2,6 @@
 
 import re
 
-FILTER_NAME = "instock"
 IN_STOCK, OUT_OF_STOCK, UNKNOWN = 1, 0, -1
 
 _IN_STOCK = r"""

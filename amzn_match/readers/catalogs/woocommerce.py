@@ -48,7 +48,7 @@ def _adapt(rows: Rows) -> None:
     parent = _parent_rows(rows)
     is_variation = parent != np.arange(rows.count)
     rows.aliases = rows.pop("sku")
-    rows.cells["parent_id"] = rows.get("product_id").take(parent.clip(0))
+    rows.cells["parent_id"] = blanked(rows.get("product_id").take(parent.clip(0)), ~is_variation)
     for name in ("title", "short_description", "description"):
         rows.cells[name] = blanked(rows.get(name), is_variation & (parent >= 0))
     for name in ("parent_id", "product_id"):  # Without its parent, a row has no product.

@@ -85,13 +85,13 @@ def read_run(path: str, encoding: str = "utf-8") -> dict[str, list[str]]:
 
 
 def write_run(
-    path: Path, results: Iterable[tuple[str, Sequence[tuple[str, str, float]]]], tag: str
+    path: Path, results: Iterable[tuple[str, Sequence[tuple[str, float]]]], tag: str
 ) -> None:
-    """Writes each query's (product_id, title, score) hits, with digits enough to keep order."""
+    """Writes each query's (product_id, score) hits, with digits enough to keep order."""
     lines = (
         f"{query} Q0 {trec_id(product)} {rank} {score:.9g} {tag}\n"
         for query, hits in results
-        for rank, (product, _, score) in enumerate(hits, 1)
+        for rank, (product, score) in enumerate(hits, 1)
     )
     write_text(path, "".join(lines))
 

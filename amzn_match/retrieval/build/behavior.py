@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from amzn_match.hashing import hash_texts
-from amzn_match.retrieval.stores.lookup import Behavior
+from amzn_match.retrieval.lookup import Behavior
 from amzn_match.text.columns import normalize_column
 from amzn_match.text.rules import TextRules
 

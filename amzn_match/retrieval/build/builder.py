@@ -8,26 +8,27 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from amzn_match.artifacts.arrays import Strings
 from amzn_match.hashing import hash_texts
 from amzn_match.retrieval.build import vector_search, word_stores
 from amzn_match.retrieval.build.behavior import BEHAVIOR_FILE, join_catalog
-from amzn_match.retrieval.build.catalog import completed, members
+from amzn_match.retrieval.build.catalog import as_strings, completed
 from amzn_match.retrieval.build.codes import build_codes
 from amzn_match.retrieval.build.dictionary import build_dictionary
 from amzn_match.retrieval.build.importance import IMPORTANCE_FILE, build_importance
-from amzn_match.retrieval.build.phrases import split_catalog
+from amzn_match.retrieval.build.offers import build_offers
+from amzn_match.retrieval.build.phrases import find_roles, split_catalog
+from amzn_match.retrieval.build.suggestions import build_phrases
+from amzn_match.retrieval.lookup import Behavior, Lookup
+from amzn_match.retrieval.offers.offers import Offers
 from amzn_match.retrieval.ranking.calibration import CALIBRATION_FILE
-from amzn_match.retrieval.stores.attributes import Attributes, fold_label
 from amzn_match.retrieval.stores.contents import Stores
 from amzn_match.retrieval.stores.encoder import Encoder
-from amzn_match.retrieval.stores.lookup import Behavior, Lookup
 from amzn_match.retrieval.stores.near_words import Spellings
 from amzn_match.retrieval.stores.products import Products
 from amzn_match.retrieval.stores.quantized import QuantizedVectors
 from amzn_match.retrieval.stores.selection import top_rows
 from amzn_match.retrieval.stores.vector_index import VectorIndex
-from amzn_match.schema import Tower, trec_id
+from amzn_match.schema import COMMON_QUERIES_FILE, Tower, trec_id
 
 _SAMPLE_QUERIES = 256
 _BEST_SELLERS = 100
@@ -41,6 +42,7 @@ def build_stores(
     language: str,
     earlier: VectorIndex | None = None,
     changed: int = 0,
+    common_queries: pa.Table | None = None,
 ) -> Stores:
     """`earlier` is the same model's vector search, from before so many products were `changed`."""
     catalog, normalizer, size = completed(catalog), encoder.normalizer, len(catalog)
@@ -48,13 +50,19 @@ def build_stores(
     with ThreadPoolExecutor(1) as executor:
         vectors = executor.submit(_vector_index, texts, encoder, earlier, changed)
         words = split_catalog(catalog, normalizer)
-        lexical, terms = word_stores.build_lexical(words, size, language)
+        roles = find_roles(words, language)
+        lexical, terms = word_stores.build_lexical(words, roles, size, language)
         part_numbers, partial_codes = build_codes(catalog, normalizer.rules)
+        product_words = word_stores.build_product_words(words, roles, size, terms, encoder)
+        offers = build_offers(catalog)
+        phrases = build_phrases(
+            common_queries, behavior, Offers(offers), product_words, words.spellings, normalizer
+        )
         return Stores(
             encoder,
             language,
             products=_products(catalog, behavior),
-            words=word_stores.build_product_words(words, size, terms, encoder, language),
+            words=product_words,
             lexical=lexical,
             importance=build_importance(term_counts, lexical),
             spellings=Spellings.of(words.spellings),
@@ -63,15 +71,17 @@ def build_stores(
             part_numbers=part_numbers,
             partial_codes=partial_codes,
             behavior=behavior,
-            attributes=_attributes(catalog),
+            offers=offers,
+            phrases=phrases,
             vectors=vectors.result(),
         )
 
 
 def copy_ranking_files(source: Path, target: Path) -> None:
     """Copies what the log taught beside the table, which travels from the model to the index."""
-    for name in (BEHAVIOR_FILE, CALIBRATION_FILE, IMPORTANCE_FILE):
-        if name != IMPORTANCE_FILE or (source / name).exists():  # Format 2 lacks that one.
+    for name in (BEHAVIOR_FILE, CALIBRATION_FILE, IMPORTANCE_FILE, COMMON_QUERIES_FILE):
+        # Format 2 lacks the last two.
+        if name in (BEHAVIOR_FILE, CALIBRATION_FILE) or (source / name).exists():
             shutil.copyfile(source / name, target / name)
 
 
@@ -106,27 +116,14 @@ def _products(catalog: pa.Table, behavior: Behavior) -> Products:
     ranks = pc.rank(pc.replace_with_mask(ids, has_space, escaped)).to_numpy().astype(np.int32)
     sales = np.bincount(behavior.products, behavior.positives, len(ids)).astype(np.float32)
     sold = np.flatnonzero(sales)
-    titles = _strings(catalog["title"].combine_chunks())
+    titles = as_strings(catalog["title"].combine_chunks())
     best_sellers = sold[top_rows(sales[sold], _BEST_SELLERS)]
     less_popular = (
         pc.rank(catalog["popularity"].fill_null(-np.inf), tiebreaker="min").to_numpy() - 1
     )
     popularity = (less_popular / len(ids)).astype(np.float32)
-    return Products(_strings(ids), titles, ranks, sales, best_sellers, popularity)
-
-
-def _strings(texts: pa.Array) -> Strings:
-    texts = pa.concat_arrays([texts.cast(pa.large_string())])  # A copy starts at offset 0.
-    _, offsets, content = texts.buffers()
-    return Strings(
-        np.frombuffer(content, np.uint8), np.frombuffer(offsets, np.int64, len(texts) + 1)
+    browsing_ranks = np.lexsort((-popularity, -sales)).argsort().astype(np.int32)
+    by_title = Lookup.of(hash_texts(catalog["title"].to_pylist()), np.arange(len(ids)))
+    return Products(
+        as_strings(ids), titles, ranks, sales, best_sellers, popularity, browsing_ranks, by_title
     )
-
-
-def _attributes(catalog: pa.Table) -> Attributes:
-    labels, products = members(catalog["attributes"])
-    encoded = labels.dictionary_encode()
-    distinct = encoded.dictionary.to_pylist()
-    keys = hash_texts(map(fold_label, distinct))[encoded.indices.to_numpy()]
-    names = sorted({label.partition("=")[0] for label in distinct})
-    return Attributes(Lookup.of(keys, products), Strings.of(names))

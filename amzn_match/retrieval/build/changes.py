@@ -1,7 +1,8 @@
 """An index's catalogue after additions, changes and deletions."""
 
 import logging
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -28,7 +29,7 @@ def apply_changes(
     changes = changes.filter(pc.invert(pc.is_in(changes["product_id"], gone)))
     is_replaced, is_removed = pc.is_in(ids, changes["product_id"]), pc.is_in(ids, gone)
     kept = products.filter(pc.invert(pc.or_(is_replaced, is_removed)))
-    result = pa.concat_tables([kept, changes.select(kept.column_names).cast(kept.schema)])
+    result = _appended(kept, changes)
     if not len(result):
         raise UserError("This would remove every product. Keep at least one.")
 
@@ -57,6 +58,18 @@ def apply_changes(
     return result, pa.concat_arrays([changes["product_id"].combine_chunks(), removed])
 
 
+def _appended(kept: pa.Table, changes: pa.Table) -> pa.Table:
+    """Either may have fields that the other lacks. One that is text in either is text in both."""
+    fields: dict[str, pa.DataType] = {}
+    for table in (kept, changes):
+        for field in table["offers"].type.value_type:
+            is_other = fields.setdefault(field.name, field.type) != field.type
+            fields[field.name] = pa.large_string() if is_other else field.type
+    offers = pa.field("offers", pa.large_list(pa.struct(fields)))
+    schema = kept.schema.set(kept.column_names.index("offers"), offers)
+    return pa.concat_tables(table.select(schema.names).cast(schema) for table in (kept, changes))
+
+
 def count_changes(before: pa.Table, after: pa.Table) -> int:
     """How many products search would read differently, or are new or gone."""
     earlier = before.take(pc.index_in(after["product_id"], before["product_id"]))
@@ -77,17 +90,31 @@ def read_updated(folder: Path) -> pa.Array:
 def warn_of_undone(updated: pa.Array, live: pa.Table, catalog: pa.Table, path: str) -> None:
     """Says so if the catalogue lacks what `update` did to these products of the live index."""
     before, after = (
-        contents(table.take(pc.index_in(updated, table["product_id"])), ["attributes"]).fill_null(
-            ""
-        )
-        for table in (live, catalog)
+        table.take(pc.index_in(updated, table["product_id"])) for table in (live, catalog)
     )
-    if len(undone := updated.filter(pc.not_equal(before, after))):
+    differs = pc.not_equal(contents(before).fill_null(""), contents(after).fill_null(""))
+    differs = pc.or_(
+        differs, pa.array(map(operator.ne, _fields(before), _fields(after)), pa.bool_())
+    )
+    if len(undone := updated.filter(differs)):
         _log.warning(
             "This undoes the update of %s products, such as %r, which %s lacks. Run `amzn-match "
             "update` again to keep it.",
             *(f"{len(undone):,}", undone[0].as_py(), path),
         )
+
+
+def _fields(products: pa.Table) -> Iterator[list[dict[str, object]]]:
+    """What each product's offers state, whichever fields the other products have."""
+    for offers in products["offers"].to_pylist():
+        yield [
+            {
+                name: value
+                for name, value in offer.items()
+                if value not in ("", None) and name[0] != ":"
+            }
+            for offer in offers or ()
+        ]
 
 
 def _variants(products: pa.Table) -> pa.Array:

@@ -6,8 +6,8 @@ import pyarrow.compute as pc
 
 from amzn_match.hashing import hash_texts
 from amzn_match.retrieval.build.catalog import members
+from amzn_match.retrieval.lookup import Lookup, Prefixes
 from amzn_match.retrieval.query.part_numbers import MIN_CODE_CHARACTERS, code_key, exact_key
-from amzn_match.retrieval.stores.lookup import Lookup, Prefixes
 from amzn_match.text.columns import normalize_column
 from amzn_match.text.rules import TextRules
 

@@ -10,10 +10,11 @@ from farmhash import Fingerprint64
 
 from amzn_match.artifacts.arrays import Strings
 from amzn_match.hashing import hash_texts
-from amzn_match.retrieval.build.phrases import CatalogWords, find_roles
+from amzn_match.retrieval.build.mentions import rate_mentions
+from amzn_match.retrieval.build.phrases import CatalogWords
+from amzn_match.retrieval.lookup import Aliases, Lookup
 from amzn_match.retrieval.stores.encoder import Encoder
 from amzn_match.retrieval.stores.lexical import OTHER_FIELD_WEIGHT, LexicalIndex, stem
-from amzn_match.retrieval.stores.lookup import Aliases, Lookup
 from amzn_match.retrieval.stores.product_words import HEAD, IN_TITLE, ProductWords
 from amzn_match.retrieval.stores.quantized import QuantizedVectors
 from amzn_match.schema import Tower
@@ -27,7 +28,7 @@ _HEAD_PSEUDO_COUNT = 5
 
 
 def build_lexical(
-    catalog: CatalogWords, size: int, language: str
+    catalog: CatalogWords, roles: np.ndarray, size: int, language: str
 ) -> tuple[LexicalIndex, np.ndarray]:
     """BM25 over `size` products, and the term of each spelling."""
     stems = pa.array(stem(catalog.spellings, language), pa.string()).dictionary_encode()
@@ -50,6 +51,7 @@ def build_lexical(
         total.data.astype(np.float32),
         fields,
         field_weights,
+        rate_mentions(catalog, roles, terms, total, language),
     )
     return lexical, terms
 
@@ -75,9 +77,9 @@ def _positions(matrix: sp.csr_array) -> np.ndarray:
 
 
 def build_product_words(
-    catalog: CatalogWords, size: int, terms: np.ndarray, encoder: Encoder, language: str
+    catalog: CatalogWords, roles: np.ndarray, size: int, terms: np.ndarray, encoder: Encoder
 ) -> ProductWords:
-    words, roles, count = catalog.words, find_roles(catalog, language), len(catalog.spellings)
+    words, count = catalog.words, len(catalog.spellings)
     lengths = np.bincount(catalog.products, minlength=size)
     places = np.arange(len(words)) - (np.cumsum(lengths) - lengths)[catalog.products]
     is_kept = places < _MAX_WORDS_OF_A_PRODUCT

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from farmhash import Fingerprint64
 
+from amzn_match.retrieval.offers.offers import Offers
 from amzn_match.retrieval.query.synonyms import Synonyms
 from amzn_match.retrieval.stores.contents import Stores
 from amzn_match.schema import Tower
@@ -102,7 +103,8 @@ class Word:
 class Lexicon:
     def __init__(self, stores: Stores) -> None:
         self.stores, self.synonyms = stores, Synonyms(stores)
-        self.attribute_names = frozenset(stores.attributes.names.to_list())
+        self.offers = Offers(stores.offers)
+        """As the catalogue stated them."""
         self._words: dict[str, Word] = {}
 
     def look_up(self, texts: Sequence[str]) -> list[Word]:

@@ -51,13 +51,15 @@ def split_exclusion(words: list[Word], lexicon: Lexicon) -> tuple[list[Word], Ex
 
 def rewrite(
     words: list[Word], is_finished: bool, lexicon: Lexicon
-) -> list[tuple[list[Word], float]]:
+) -> tuple[list[tuple[list[Word], float]], dict[str, str]]:
     """The likeliest wording and a few others, each with its log-odds against the likeliest.
 
-    The last word may be half-typed, unless the query `is_finished`.
+    The last word may be half-typed, unless the query `is_finished`. Also returns what each
+    misspelt word was taken for.
     """
     words = _without_labels(words, lexicon)
     fixes: list[_Replacement] = []
+    respelt: dict[str, str] = {}
     options = [*_quantities(words, lexicon), *_joins(words, lexicon)]
     unknown = [place for place, word in enumerate(words) if word.may_be_misspelt]
     for place, word in enumerate(words):
@@ -75,6 +77,7 @@ def rewrite(
             scored = spelling.corrections(word, others, lexicon, is_last)
             found = [_Replacement(place, place + 1, text, odds) for odds, text in scored]
             fixes += found[:1]
+            respelt.update((word.text, fix.text) for fix in found[:1])
             options += found[1:] if is_last else []
             if found and word.compounds:
                 options.append(_Replacement(place, place + 1, word.text, 0))
@@ -82,13 +85,10 @@ def rewrite(
             options += _completions(words, lexicon)
     options = [option for option in options if option.log_prior >= _MIN_LOG_PRIOR]
     options.sort(key=lambda option: -option.log_prior)
-    return [
-        (_replaced(words, fixes, lexicon), 0.0),
-        *(
-            (_replaced(words, [o, *fixes], lexicon), o.log_prior)
-            for o in options[: _MAX_REWRITES - 1]
-        ),
+    wordings = [
+        (_replaced(words, [o, *fixes], lexicon), o.log_prior) for o in options[: _MAX_REWRITES - 1]
     ]
+    return [(_replaced(words, fixes, lexicon), 0.0), *wordings], respelt
 
 
 def _replaced(words: list[Word], replacements: list[_Replacement], lexicon: Lexicon) -> list[Word]:
@@ -110,8 +110,7 @@ def _without_labels(words: list[Word], lexicon: Lexicon) -> list[Word]:
     labels = {
         place
         for place, (name, value) in enumerate(itertools.pairwise(words))
-        if name.text in lexicon.attribute_names
-        and len(lexicon.stores.attributes.labels.find(f"{name.text}={value.text}"))
+        if lexicon.offers.has_label(name.text, value.text)
     }
     return [word for place, word in enumerate(words) if place not in labels] if labels else words
 

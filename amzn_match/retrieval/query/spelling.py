@@ -17,13 +17,10 @@ _SAMPLED_PRODUCTS = 512
 MAX_RESPELT_WORDS = 8
 
 
-def nearest_terms(words: list[Word], lexicon: Lexicon) -> np.ndarray:
+def nearest_words(words: list[Word], lexicon: Lexicon) -> dict[str, str]:
     """For lexical search: a word that no product has becomes the nearest, then commonest one."""
-    terms = np.array([word.term for word in words], np.int64)
-    for place in np.flatnonzero(terms == MISSING)[:MAX_RESPELT_WORDS]:
-        if near := _near(words[place].text, lexicon, limit=1):
-            terms[place] = lexicon.terms(list(near))[0]
-    return terms
+    unknown = [word.text for word in words if word.term == MISSING][:MAX_RESPELT_WORDS]
+    return {text: near for text in unknown for near in _near(text, lexicon, limit=1)}
 
 
 def completions(start: str, others: list[Word], lexicon: Lexicon) -> dict[str, int]:

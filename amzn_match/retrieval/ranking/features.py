@@ -31,7 +31,7 @@ class Features:
         terms, owners, weights = zip(*matches, strict=True)
         self._matches = Matches(np.array(terms), np.array(owners), np.array(weights, np.float32))
 
-    def candidates(self, depth: int, allowed: np.ndarray | None) -> list[np.ndarray]:
+    def candidates(self, depth: int, allowed: np.ndarray | None = None) -> list[np.ndarray]:
         """The best products by BM25, and for a short query, those that it is the head of."""
         stores, words, terms = self._stores, self._wording.words, self._matches.terms
         if self._exclusion:

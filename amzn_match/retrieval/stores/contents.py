@@ -3,11 +3,11 @@
 import dataclasses
 
 from amzn_match.artifacts.arrays import Arrays
-from amzn_match.retrieval.stores.attributes import Attributes
+from amzn_match.retrieval.lookup import Aliases, Behavior, Lookup, Phrases, Prefixes
+from amzn_match.retrieval.offers.store import OfferStore
 from amzn_match.retrieval.stores.encoder import Encoder
 from amzn_match.retrieval.stores.importance import Importance
 from amzn_match.retrieval.stores.lexical import LexicalIndex
-from amzn_match.retrieval.stores.lookup import Aliases, Behavior, Lookup, Prefixes
 from amzn_match.retrieval.stores.near_words import Spellings
 from amzn_match.retrieval.stores.product_words import ProductWords
 from amzn_match.retrieval.stores.products import Products
@@ -25,7 +25,8 @@ ARRAY_STORES: dict[str, type[Arrays]] = {
     "part_numbers": Lookup,
     "partial_codes": Prefixes,
     "behavior": Behavior,
-    "attributes": Attributes,
+    "offers": OfferStore,
+    "phrases": Phrases,
 }
 
 
@@ -46,4 +47,5 @@ class Stores:
     part_numbers: Lookup
     partial_codes: Prefixes
     behavior: Behavior
-    attributes: Attributes
+    offers: OfferStore
+    phrases: Phrases

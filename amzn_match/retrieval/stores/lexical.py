@@ -14,6 +14,8 @@ from amzn_match.retrieval.stores.selection import top_places
 from amzn_match.text.hash_table import MISSING, HashTable
 
 OTHER_FIELD_WEIGHT = 0.15
+# How far a product is what a term names, as `build/mentions.py` decides it.
+PASSING, ASIDE, FITTING = range(3)
 _NO_FILTER = np.zeros(0, bool)
 
 
@@ -43,6 +45,8 @@ class LexicalIndex(Arrays):
     """The places in OTHER_FIELDS of those that some product has."""
     field_weights: np.ndarray
     """[postings, fields]: the term's BM25 in each of those."""
+    mentions: np.ndarray
+    """PASSING, ASIDE or FITTING, for each posting."""
 
     def frequency(self, term: int) -> int:
         """How many products have the term."""
@@ -57,6 +61,18 @@ class LexicalIndex(Arrays):
         mask = _NO_FILTER if allowed is None else allowed
         products, scores = _score_all(self.offsets, self.products, self.weights, terms, mask)
         return products[top_places(products, scores, k)]
+
+    def products_with_any(self, terms: np.ndarray) -> np.ndarray:
+        return np.sort(_score_all(self.offsets, self.products, self.weights, terms, _NO_FILTER)[0])
+
+    def products_that_mention(
+        self, terms: np.ndarray, owners: np.ndarray, least: np.ndarray
+    ) -> np.ndarray:
+        """Those that have a term of each word, in a mention of that word's `least` level or more.
+
+        `owners` holds each term's word. The products ascend, and one may repeat.
+        """
+        return _mentioning(self.offsets, self.products, self.mentions, terms, owners, least)
 
     def term_weights(self, terms: np.ndarray, products: np.ndarray) -> np.ndarray:
         """[terms, products]: what each term adds to each score, which is 0 where it is absent."""
@@ -104,6 +120,42 @@ def _score_all(
     for at in range(count):
         scores[at] = sums[found[at]]
     return found[:count], scores
+
+
+@kernel
+def _mentioning(
+    offsets: np.ndarray,
+    products: np.ndarray,
+    mentions: np.ndarray,
+    terms: np.ndarray,
+    owners: np.ndarray,
+    least: np.ndarray,
+) -> np.ndarray:
+    """Starts with the rarest word's products, which each further word thins out."""
+    sizes = np.zeros(len(least), np.int64)
+    for row, term in enumerate(terms):
+        if term != MISSING:
+            sizes[owners[row]] += offsets[term + 1] - offsets[term]
+    rarest = sizes.argmin()
+    found, count, lists = np.empty(sizes[rarest], np.int64), 0, 0
+    for row, term in enumerate(terms):
+        if term != MISSING and owners[row] == rarest:
+            lists += 1
+            for at in range(offsets[term], offsets[term + 1]):
+                if mentions[at] >= least[rarest]:
+                    found[count] = products[at]
+                    count += 1
+    found = np.sort(found[:count]) if lists > 1 else found[:count]
+    for word in sizes.argsort():
+        if word != rarest and len(found):
+            postings = find_postings(offsets, products, terms[owners == word], found)
+            has = np.zeros(len(found), np.bool_)
+            for row in range(len(postings)):
+                for column in range(len(found)):
+                    if postings[row, column] != MISSING:
+                        has[column] |= mentions[postings[row, column]] >= least[word]
+            found = found[has]
+    return found
 
 
 @kernel

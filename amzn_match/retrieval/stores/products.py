@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from amzn_match.artifacts.arrays import Arrays, Strings
+from amzn_match.retrieval.lookup import Lookup
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +21,9 @@ class Products(Arrays):
     best_sellers: np.ndarray
     popularity: np.ndarray
     """The share of products that the catalogue itself calls less popular."""
+    browsing_ranks: np.ndarray
+    """Each product's place in a list without a query: by sales, then popularity, then its row."""
+    by_title: Lookup
 
     def __len__(self) -> int:
         return len(self.ids)

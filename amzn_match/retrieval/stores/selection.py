@@ -1,8 +1,30 @@
-"""The highest of many scores."""
+"""Sets of products, and the highest of many scores."""
 
 import numpy as np
 
 from amzn_match.kernels import kernel
+
+
+def union(*parts: np.ndarray) -> np.ndarray:
+    """As np.unique of them all, which takes several times as long on so few."""
+    products = np.concatenate(parts, dtype=np.int64)
+    products.sort()
+    return _without_repeats(products)
+
+
+def is_in(products: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    if not len(ascending):
+        return np.zeros(len(products), bool)
+    return ascending[ascending[:-1].searchsorted(products)] == products
+
+
+@kernel
+def _without_repeats(ascending: np.ndarray) -> np.ndarray:
+    count = 0
+    for at in range(len(ascending)):
+        ascending[count] = ascending[at]
+        count += count == 0 or ascending[count] != ascending[count - 1]
+    return ascending[:count]
 
 
 def top_rows(scores: np.ndarray, k: int) -> np.ndarray:

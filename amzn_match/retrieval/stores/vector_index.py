@@ -22,6 +22,7 @@ from amzn_match.retrieval.stores.selection import top_places
 RECALL_DEPTH = 100
 # So few products are quicker to score than the codes are to scan.
 MAX_EXACT_PRODUCTS = 4096
+_EXACT_PER_WANTED = 8
 _QUERIES_PER_THREAD = 32
 _VECTORS, _CODES_FILE, _TUNING_FILE = "vectors", "codes.faiss", "codes.json"
 
@@ -90,7 +91,7 @@ class VectorIndex:
         self, queries: np.ndarray, k: int, allowed: np.ndarray | None
     ) -> list[np.ndarray]:
         count = len(self.vectors) if allowed is None else np.count_nonzero(allowed)
-        if self.codes is None or count <= MAX_EXACT_PRODUCTS:
+        if self.codes is None or count <= max(MAX_EXACT_PRODUCTS, _EXACT_PER_WANTED * k):
             return [np.arange(count) if allowed is None else np.flatnonzero(allowed)] * len(queries)
         options = None
         if allowed is not None:

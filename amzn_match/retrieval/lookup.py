@@ -2,12 +2,13 @@
 
 import bisect
 import dataclasses
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
 
 from amzn_match.artifacts.arrays import Arrays, Strings
-from amzn_match.hashing import hash_text
+from amzn_match.hashing import hash_text, hash_texts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +30,15 @@ class Lookup(Arrays):
 
     def find(self, text: str) -> np.ndarray:
         return self.products[self.rows(text)]
+
+    def find_all(self, texts: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
+        """What each text finds, and for each of those, the text's place."""
+        keys = hash_texts(texts)
+        starts = self.keys.searchsorted(keys)
+        lengths = self.keys.searchsorted(keys, "right") - starts
+        places = np.repeat(np.arange(len(keys)), lengths)
+        rows = starts[places] + np.arange(len(places)) - (lengths.cumsum() - lengths)[places]
+        return self.products[rows], places
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,3 +80,14 @@ class Prefixes(Arrays):
             self.texts.searchsorted(bounds[1], "right"),
         )
         return self.products[first:stop]
+
+
+@dataclasses.dataclass(frozen=True)
+class Phrases(Arrays):
+    """Texts to suggest, the best first."""
+
+    starts: Prefixes
+    """Each phrase's place, by its text from any word on."""
+    keys: Strings
+    """Normalised."""
+    texts: Strings

@@ -1,0 +1,1 @@
+"""Each variant of a product with its fields, and the filters, facets and changes that read them."""

@@ -1,0 +1,1 @@
+"""From a query's match to what a results page shows."""

@@ -1,0 +1,1 @@
+"""A merchandiser's corrections: synonyms, pins, hidden products, boosts and redirects."""
