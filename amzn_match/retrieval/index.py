@@ -24,6 +24,7 @@ from amzn_match.retrieval.ranking.calibration import Calibration
 from amzn_match.retrieval.ranking.match import DEPTHS, Match
 from amzn_match.retrieval.results.page import Hit, Page, describe_filters, make_hits, summarize
 from amzn_match.retrieval.results.reranking import score_documents
+from amzn_match.retrieval.results.result_set import full_matches
 from amzn_match.retrieval.results.search import Search
 from amzn_match.retrieval.results.suggestions import find_suggestions
 from amzn_match.retrieval.results.variant_choice import VariantChooser
@@ -158,11 +159,16 @@ class Index:
     def suggest(self, text: str, k: int = 8) -> list[str]:
         """Queries that complete this text. Each has results."""
         options = itertools.islice(find_suggestions(text, self.lexicon), _TRIES_PER_SUGGESTION * k)
-        found: list[str] = []
-        while some := list(itertools.islice(options, k - len(found))):
-            searches = self.searches(some, SearchSettings())
-            found += (o for o, search in zip(some, searches, strict=True) if len(search.results))
-        return found
+        return list(itertools.islice(filter(self._has_results, options), k))
+
+    def _has_results(self, query: str) -> bool:
+        """A full match settles it without a search, unless a price or a rule could remove that."""
+        rulebook = self.rulebook
+        if not rulebook.hides and query == split_price_limit(query, self.lexicon)[0]:
+            (parsed,) = parse_queries([query], self.lexicon, "hybrid", rulebook.thesaurus)
+            if len(full_matches(parsed, self.stores)):
+                return True
+        return len(next(self.searches([query], SearchSettings())).results) > 0
 
     def rerank(self, query: str, documents: Sequence[str]) -> list[float]:
         """A score from 0 to 1 for each document: a product's id, its title, or any text."""

@@ -6,6 +6,7 @@ import re
 PURPOSE_WORDS = frozenset({"for", "fits", "compatible", "fur", "para", "pour", "voor", "dla"})
 """In `case for iPad`, what follows is another product."""
 COMPANION_WORDS = frozenset({"with", "w", "mit", "avec", "con", "com", "met", "med"})
+JOINING_WORDS = PURPOSE_WORDS | COMPANION_WORDS | {"and", "the", "und"}
 BUNDLE_WORDS = frozenset({"kit", "set", "combo", "bundle", "pack", "system", "assembly"})
 """A `drill kit` is still a drill, where a `drill bit` is not."""
 WITHOUT_WORDS = frozenset({"without", "ohne", "sans", "sin", "sem", "senza", "zonder", "bez"})

@@ -77,11 +77,11 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(module: str, *arguments: object) -> Iterator[Server]:
+def serving(module: str, *arguments: object, env: dict[str, str] | None = None) -> Iterator[Server]:
     """Starts a server that prints `Serving ...:PORT`, perhaps after some notes."""
     start, notes = time.perf_counter(), ""
     with start_module(
-        module, *arguments, stdout=subprocess.PIPE, start_new_session=True
+        module, *arguments, stdout=subprocess.PIPE, start_new_session=True, env=env
     ) as process:
         try:
             assert process.stdout

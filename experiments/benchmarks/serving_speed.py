@@ -1,31 +1,25 @@
 """Times the server on a usual shop, beside Meilisearch and a usual hybrid stack. It needs wrk."""
 
 import contextlib
-import json
 import os
 import re
-import socket
 import subprocess
 import sys
-import tempfile
 import time
 import urllib.parse
-import urllib.request
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow.csv
 from absl import app, flags
 
 from experiments import markdown, options
+from experiments.benchmarks import peer_meilisearch
 from experiments.benchmarks.http_load import Server, searches, serving
 from experiments.benchmarks.peer_search import read_titles
 from experiments.processes import run_module
 
 _INDEX_DIR = flags.DEFINE_string("index_dir", None, "An index of the catalogue.", required=True)
-_MEILISEARCH = flags.DEFINE_string("meilisearch", "meilisearch", "Its program.")
 _K, _CLIENTS, _ROUNDS, _WARM_UP_QUERIES = 20, 16, 3, 200
 _WORKERS = os.cpu_count() or 1
 # Sends each line of a file once, and prints the seconds that this took and the errors.
@@ -130,7 +124,7 @@ def main(_: list[str]) -> None:
         f"A new Python process imports amzn_match, loads the index and has its first result in "
         f"{seconds:.2f} s, with a peak of {megabytes:.0f} MB resident.",
         markdown.machine("numba", "faiss-cpu", "model2vec", "tantivy")
-        + f" {subprocess.check_output([_MEILISEARCH.value, '--version'], text=True).strip()}.",
+        + f" {peer_meilisearch.meilisearch_version()}.",
     )
 
 
@@ -167,49 +161,10 @@ def _first_result(index_dir: Path, query: str) -> tuple[float, float]:
     return seconds, megabytes
 
 
-@contextlib.contextmanager
-def _meilisearch(work: Path) -> Iterator[Server]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def call(path: str, content: object = None, method: str | None = None) -> Any:
-        body = json.dumps(content).encode() if content else None
-        kind = {"Content-Type": "application/json"}
-        request = urllib.request.Request(
-            f"http://127.0.0.1:{port}{path}", body, kind, method=method
-        )
-        return json.load(opener.open(request))
-
-    command = [
-        _MEILISEARCH.value,
-        "--no-analytics",
-        f"--http-addr=127.0.0.1:{port}",
-        "--log-level=OFF",
-    ]
-    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with tempfile.TemporaryDirectory(dir=work) as folder:
-        start, process = time.perf_counter(), subprocess.Popen(command, cwd=folder, **quiet)
-        try:
-            time.sleep(2)
-            documents = [
-                {"id": n, "title": t}
-                for n, t in zip(*read_titles(options.CATALOG.value), strict=True)
-            ]
-            call("/indexes/shop/settings", {"searchableAttributes": ["title"]}, "PATCH")
-            task = call("/indexes/shop/documents?primaryKey=id", documents)["taskUid"]
-            while (status := call(f"/tasks/{task}")["status"]) != "succeeded":
-                assert status != "failed"
-                time.sleep(0.2)
-            # A new process, so that the memory of indexing is not held against it.
-            process.terminate()
-            process.wait()
-            process = subprocess.Popen(command, cwd=folder, **quiet)
-            time.sleep(2)
-            yield Server(process.pid, port, time.perf_counter() - start)
-        finally:
-            process.terminate()
-            process.wait()
+def _meilisearch(work: Path) -> contextlib.AbstractContextManager[Server]:
+    titles = zip(*read_titles(options.CATALOG.value), strict=True)
+    documents = [{"id": name, "title": title} for name, title in titles]
+    return peer_meilisearch.meilisearch(documents, {"searchableAttributes": ["title"]}, work)
 
 
 if __name__ == "__main__":

@@ -11,8 +11,12 @@ import openai
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from amzn_match import Index
 from amzn_match.artifacts.index_versions import live_version
-from amzn_match.stages.index import update_index
+from amzn_match.config import ModelSettings, PublishSettings, TrainSettings
+from amzn_match.stages.export import export
+from amzn_match.stages.index import build_index, update_index
+from amzn_match.stages.train import train
 
 TOKEN = "a secret of some length"
 
@@ -115,6 +119,30 @@ def wait_for(client, condition):
         assert time.monotonic() < deadline, health
         time.sleep(0.05)
     return health
+
+
+def test_the_previous_model_answers_on_after_a_retrain(
+    demo, small_data, serving, write_csv, tmp_path
+):
+    folder, old = (
+        shutil.copytree(demo[0] / "index", tmp_path / "index"),
+        Index.load(demo[0] / "index"),
+    )
+    train(small_data, tmp_path / "model", ModelSettings(8), TrainSettings(steps=5, teacher="none"))
+    new = export(tmp_path / "model", tmp_path / "export")
+    build_index(
+        new, demo[0] / "shop/generated_catalog.csv", folder, publish=PublishSettings(force=True)
+    )
+    for title in ("Oboe", "Lute", "Harp"):  # More updates than versions are kept.
+        update_index(folder, write_csv("c.csv", ("product_id", "title"), ("new", title)))
+    with serving(folder) as client:
+        for model, width in ((f"query@{old.model_fingerprint}", 384), ("query", 8)):
+            answer = client.post("/v1/embeddings", json={"input": "sofa", "model": model}).json()
+            assert len(answer["data"][0]["embedding"]) == width
+            if width == 384:
+                np.testing.assert_allclose(
+                    answer["data"][0]["embedding"], old.encode("sofa"), atol=1e-6
+                )
 
 
 def test_a_token_and_a_switch_under_load(demo, serving, write_csv, tmp_path):

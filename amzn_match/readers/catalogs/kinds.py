@@ -89,7 +89,7 @@ _IMAGE = r"images?|img|pictures?|photos?|thumb(nail)?s?|bild\w*"
 _PAGE = r"((product|canonical|page|item) ?)?(url|link|permalink|href)"
 _MEASURE = r"ratings?|score|stars|weight|length|width|height|depth|diameter|[kmc]?[gml]|lbs?|oz|in"
 
-_AMOUNT = r"-?\d[\d.,' ]*"
+_AMOUNT = r"-?\d[\d.,'\p{Zs}]*"
 _MONEY = rf"(?:{CURRENCY})\s?{_AMOUNT}|{_AMOUNT}\s?(?:{CURRENCY})"
 _WITH_CENTS = r"\d[\d.,]*[.,]\d\d"
 _DATE = (

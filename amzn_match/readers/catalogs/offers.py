@@ -4,6 +4,8 @@ An offer is a struct. Its fields are named as `schema.py` says, and their type t
 labels. Only the fields that some offer has are present.
 """
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,6 +28,11 @@ from amzn_match.schema import (
 )
 
 _OF_A_VARIANT = (*CODES, Kind.MONEY, Kind.NUMBER, Kind.STOCK)
+# No secrets, but neither for a shopper's eyes.
+_BACK_OFFICE = (
+    r"(^|_)(stock|inventory|on_hand|warehouse|ad_?words|fulfil+ment|remarks?)(_|$)"
+    r"|^(notes?|comments?)$"
+)
 # Any other scheme, such as javascript:, would run in a storefront that links to it.
 _SAFE_ADDRESS = r"(?is)https?://.*|[^:]*"
 _FIRST_ADDRESS = rf"(?s)(?:,\s|,https?://|[{VALUE_SEPARATOR}|]).*"
@@ -47,7 +54,8 @@ def make_offers(rows: Rows, owner: np.ndarray, schema: CatalogSchema) -> pa.Arra
         is_taken = spelling_key(key) in map(spelling_key, fields) or key in (PRICE, IN_STOCK)
         if name in sources and key in fields:
             continue
-        if kinds[name] == Kind.PRIVATE or name in sources or is_taken:
+        is_internal = kinds[name] == Kind.PRIVATE or re.search(_BACK_OFFICE, key)
+        if is_internal or name in sources or is_taken:
             fields[HIDDEN_PREFIX + key] = values
         else:
             fields[key] = prices.as_numbers_if_possible(values, kinds[name])

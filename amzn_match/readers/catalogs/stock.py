@@ -28,7 +28,7 @@ _PATTERNS = {
 def stock_state(text: str) -> int:
     """IN_STOCK, OUT_OF_STOCK or UNKNOWN. The text may be schema.org's address."""
     words = re.sub(r"^https?://schema\.org/", "", text.strip().lower())
-    words = re.sub(r"(?<=[^\W\d_])[-_ ]+", " ", words)
+    words = re.sub(r"(?<=[^\W\d_])[-_\s]+", " ", words)
     return next(
         (state for state, pattern in _PATTERNS.items() if pattern.fullmatch(words)), UNKNOWN
     )

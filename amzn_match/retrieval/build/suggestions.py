@@ -13,7 +13,6 @@ from amzn_match.text import grammar
 from amzn_match.text.normalizer import Normalizer
 
 _MAX_WORDS, _MAX_PAIRS, _MIN_PRODUCTS_OF_A_PAIR = 6, 50_000, 3
-_JOINING_WORDS = grammar.PURPOSE_WORDS | grammar.COMPANION_WORDS | {"and", "the", "und"}
 
 
 def build_phrases(
@@ -30,7 +29,7 @@ def build_phrases(
     counts = _head_pairs(words, spellings)
     everything = offers.select(None, ())
     for name in {"brand", "category"} & offers.public.keys():
-        values = offers.public[name].count(everything.offers, everything.owners)
+        values = everything.count(offers.public[name])
         counts.update({value.lower(): n for value, n in values.items() if ">" not in value})
     texts = [" ".join(typed[row].lower().split()) for row in np.argsort(sales, stable=True)[::-1]]
     texts += sorted(counts, key=lambda text: (-counts[text], text))
@@ -52,7 +51,9 @@ def build_phrases(
 
 def _head_pairs(words: ProductWords, spellings: list[str]) -> collections.Counter[str]:
     """Counts the titles' heads with the word before them, such as `cordless drill`."""
-    is_word = np.array([len(s) > 2 and s.isalpha() and s not in _JOINING_WORDS for s in spellings])
+    is_word = np.array(
+        [len(s) > 2 and s.isalpha() and s not in grammar.JOINING_WORDS for s in spellings]
+    )
     is_head = words.roles & HEAD > 0
     is_pair = is_head & ~np.roll(is_head, 1)
     is_pair[words.offsets[:-1][words.offsets[:-1] < len(is_pair)]] = False

@@ -98,6 +98,7 @@ def build_product_words(
         QuantizedVectors.of(parts, count, encoder.width),
         terms,
         np.bincount(words, minlength=count).astype(np.int32),
+        np.bincount(words[roles & IN_TITLE > 0], minlength=count).astype(np.int32),
         (as_noun / (in_title + _HEAD_PSEUDO_COUNT)).astype(np.float32),
         heads.indptr.astype(np.int64),
         heads.indices.astype(np.int32),

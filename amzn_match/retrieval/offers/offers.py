@@ -4,7 +4,7 @@ import collections
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import orjson
@@ -14,28 +14,11 @@ from amzn_match.filters import RANGES, parse_filters
 from amzn_match.kernels import kernel
 from amzn_match.retrieval.offers.fields import Field, LabelField, NumberField, StockField, Test
 from amzn_match.retrieval.offers.patches import Patch
+from amzn_match.retrieval.offers.selection import Selection
 from amzn_match.retrieval.offers.store import OfferStore, stated_at
 from amzn_match.schema import HIDDEN_PREFIX, IMAGE, IN_STOCK, PRICE, URL, spelling_key
 
-_TESTS_KEPT, _SELECTIONS_KEPT = 64, 4
-
-
-class Selection(NamedTuple):
-    """The offers that pass some filters, ascending, and their products."""
-
-    offers: np.ndarray
-    owners: np.ndarray
-    """Each offer's product."""
-    products: np.ndarray
-    starts: np.ndarray
-    """Each product's first place in `offers`, and then the number of offers."""
-
-    @classmethod
-    def of(cls, offers: np.ndarray, owners: np.ndarray) -> "Selection":
-        return cls(offers, owners, *_runs(owners))
-
-    def where(self, passes: np.ndarray) -> "Selection":
-        return Selection.of(self.offers[passes], self.owners[passes])
+_FILTERS_KEPT, _OFFERS_KEPT = 64, 1 << 20
 
 
 class Offers:
@@ -85,7 +68,7 @@ class Offers:
         return field
 
     def has_label(self, name: str, value: str) -> bool:
-        field = self._by_key.get(name)
+        field = self.public.get(name)
         return isinstance(field, LabelField) and len(field.find(value)) > 0
 
     def test(self, filters: tuple[str, ...]) -> Test:
@@ -100,21 +83,33 @@ class Offers:
                     parts.append(field.test(sign, [value]))
             parts += [field.test("=", values) for field, values in equal.items()]
             test = functools.partial(_pass_all, parts)
-            _remember(self._tests, filters, test, _TESTS_KEPT)
+            _remember(self._tests, filters, test, _FILTERS_KEPT)
         return test
 
     def select(self, products: np.ndarray | None, filters: tuple[str, ...]) -> Selection:
         """Of these ascending products, or of all."""
         if products is None:
-            if (selection := self._selections.get(filters)) is None:
-                selection = self.select(np.arange(len(self.store.offsets) - 1), filters)
-                _remember(self._selections, filters, selection, _SELECTIONS_KEPT)
-            return selection
+            return self._select_from_all(filters)
         offers, owners = self.of_products(products)
         if filters:
             passes = self.test(filters)(offers)
             offers, owners = offers[passes], owners[passes]
-        return Selection.of(offers, owners)
+        return Selection(offers, owners)
+
+    def _select_from_all(self, filters: tuple[str, ...]) -> Selection:
+        if not filters:
+            return self._everything
+        if (selection := self._selections.get(filters)) is None:
+            selection = self._everything.where(self.test(filters)(self._everything.offers))
+            held = sum(len(each.offers) for each in list(self._selections.values()))
+            _remember(
+                self._selections, filters, selection, 0 if held > _OFFERS_KEPT else _FILTERS_KEPT
+            )
+        return selection
+
+    @functools.cached_property
+    def _everything(self) -> Selection:
+        return self.select(np.arange(len(self.store.offsets) - 1), ())
 
     def of_products(self, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Their offers, and each offer's product."""
@@ -178,14 +173,3 @@ def _expand(offsets: np.ndarray, products: np.ndarray) -> tuple[np.ndarray, np.n
             offers[count], owners[count] = offer, product
             count += 1
     return offers, owners
-
-
-@kernel
-def _runs(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each run's owner, and where the runs start and the last one stops."""
-    starts, count = np.empty(len(owners) + 1, np.int64), 0
-    for at in range(len(owners)):
-        starts[count] = at
-        count += at == 0 or owners[at] != owners[at - 1]
-    starts[count] = len(owners)
-    return owners[starts[:count]], starts[: count + 1]

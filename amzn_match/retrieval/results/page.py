@@ -1,18 +1,17 @@
 """What a search returns."""
 
 import dataclasses
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from amzn_match.retrieval.offers.offers import Offers, Selection
+from amzn_match.retrieval.offers.offers import Offers
+from amzn_match.retrieval.offers.selection import Bounds, Selection
 from amzn_match.retrieval.results.search import Search
 from amzn_match.retrieval.stores.products import Products
 from amzn_match.schema import PRICE
 
-Bounds = dict[str, float]
-"""`min` and `max`."""
+_VALUES_LISTED = 20
 
 
 class Hit(NamedTuple):
@@ -59,23 +58,19 @@ def summarize(search: Search) -> tuple[dict[str, dict[str, int]], dict[str, Boun
             search.selection_without(field) if search.settings.multi_select else search.selection
         )
         if name in asked:
-            facets[name] = field.count(selection.offers, selection.owners)
-        if field.kind == "number" and (own := _bounds(field.numbers(selection.offers))):
+            facets[name] = selection.count(field)
+        if field.kind == "number" and (own := selection.bounds(field)):
             bounds[name] = own
     return facets, bounds
 
 
 def describe_filters(offers: Offers, everything: Selection) -> dict[str, dict[str, Any]]:
     """Each field that a search can filter and count by: its kind, and its values or bounds."""
-    described = {}
+    described: dict[str, dict[str, Any]] = {}
     for name, field in offers.public.items():
-        counts = field.count(everything.offers, everything.owners)
-        bounds = _bounds(field.numbers(everything.offers)) if field.has_numbers else None
-        values = {} if field.kind == "number" else {"values": dict(list(counts.items())[:20])}
-        described[name] = {"kind": field.kind, **values, **(bounds or {})}
+        described[name] = {"kind": field.kind}
+        if field.kind != "number":
+            described[name]["values"] = dict(list(everything.count(field).items())[:_VALUES_LISTED])
+        if field.has_numbers:
+            described[name] |= everything.bounds(field) or {}
     return described
-
-
-def _bounds(numbers: np.ndarray) -> Bounds | None:
-    lowest = float(np.fmin.reduce(numbers, initial=np.nan))
-    return None if math.isnan(lowest) else {"min": lowest, "max": float(np.fmax.reduce(numbers))}

@@ -9,8 +9,9 @@ import functools
 import numpy as np
 
 from amzn_match.config import SearchSettings
-from amzn_match.retrieval.query.parsing import Wording
+from amzn_match.retrieval.query.parsing import ParsedQuery, Wording
 from amzn_match.retrieval.ranking.match import Judgment, Match
+from amzn_match.retrieval.stores.contents import Stores
 from amzn_match.retrieval.stores.lexical import ASIDE, FITTING
 from amzn_match.retrieval.stores.selection import is_in, union
 from amzn_match.text import grammar
@@ -23,7 +24,7 @@ _MIN_LOG_PRIOR = -1.5
 # If nearly all of a short query's neighbours pass without its words, more lie behind them.
 _MIN_PASSING_SHARE, _MIN_COSINE_RATIO, _REFERENCE_RANK, _SHORT_QUERY_WORDS = 0.8, 0.8, 10, 2
 _MAX_SIMILAR = {"hybrid": 2000, "semantic": 10_000}
-_JOINING_WORDS = grammar.PURPOSE_WORDS | grammar.COMPANION_WORDS
+_ASIDE_WORDS = grammar.PURPOSE_WORDS | grammar.COMPANION_WORDS
 
 
 class ResultSet:
@@ -34,7 +35,7 @@ class ResultSet:
         self._cutoff = match.cutoff(mode, settings.precision)
         self._full_matches = candidates[:0]
         if mode == "hybrid" and self._has_cutoff and len(candidates):
-            self._full_matches = _full_matches(match)
+            self._full_matches = full_matches(match.query, match.stores)
             judgment = match.judge(candidates)
             scores, passes = judgment.scores, self._pass_in_hybrid(candidates, judgment)
         else:
@@ -88,18 +89,18 @@ class ResultSet:
         return products[is_new & (cosines >= floor)]
 
 
-def _full_matches(match: Match) -> np.ndarray:
+def full_matches(query: ParsedQuery, stores: Stores) -> np.ndarray:
     """All products that have every word of a likely wording, and are what it asks for."""
-    lexical, wordings = match.stores.lexical, match.query.rewrites
-    is_head_first = match.stores.language in grammar.HEAD_FIRST_LANGUAGES
+    lexical, wordings = stores.lexical, query.rewrites
+    is_head_first = stores.language in grammar.HEAD_FIRST_LANGUAGES
     found = [
         lexical.products_that_mention(*_needs(wording, is_head_first))
         for wording in wordings
         if wording.words and wording.log_prior >= _MIN_LOG_PRIOR
     ]
-    products = union(match.neighbors[:0], *found)
-    if match.query.exclusion:
-        products = products[lexical.scores(np.array([match.query.exclusion.term]), products) == 0]
+    products = union(np.zeros(0, np.int64), *found)
+    if query.exclusion:
+        products = products[lexical.scores(np.array([query.exclusion.term]), products) == 0]
     return products
 
 
@@ -108,8 +109,8 @@ def _needs(wording: Wording, is_head_first: bool) -> tuple[np.ndarray, np.ndarra
 
     In `leather case for iPad` a product must be a case, and may name the others as an aside.
     """
-    words = wording.words[:1] + [w for w in wording.words[1:] if w.text not in _JOINING_WORDS]
-    joints = (at for at, word in enumerate(wording.words) if at and word.text in _JOINING_WORDS)
+    words = wording.words[:1] + [w for w in wording.words[1:] if w.text not in _ASIDE_WORDS]
+    joints = (at for at, word in enumerate(wording.words) if at and word.text in _ASIDE_WORDS)
     least = np.full(len(words), ASIDE)
     least[0 if is_head_first else next(joints, len(words)) - 1] = FITTING
     pairs = [(term, row) for row, word in enumerate(words) for term in word.matches]

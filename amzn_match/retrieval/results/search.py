@@ -8,7 +8,8 @@ import numpy as np
 from amzn_match.config import SearchSettings
 from amzn_match.filters import parse_filters, parse_sort
 from amzn_match.retrieval.offers.fields import Field
-from amzn_match.retrieval.offers.offers import Offers, Selection
+from amzn_match.retrieval.offers.offers import Offers
+from amzn_match.retrieval.offers.selection import Selection
 from amzn_match.retrieval.ranking.match import Match
 from amzn_match.retrieval.results.result_set import ResultSet
 from amzn_match.retrieval.rules.rulebook import Fired
@@ -21,6 +22,7 @@ Scored = tuple[np.ndarray, np.ndarray]
 # If a filter leaves fewer of the candidates than this, the other results compete with them.
 _MIN_FIRST_BLOCK = 50
 _JUST_BELOW = 0.999
+_QUICK_TO_SORT = 256
 
 
 class Search:
@@ -105,7 +107,8 @@ class Search:
     def _ranked(self, count: int) -> Scored:
         if not (self.match and self._result_set):
             results, ranks = self.results, self.products.browsing_ranks
-            best = _first(count, -self._boosts(results), ranks[results])
+            boosts = [-self._boosts(results)] if self.fired.boosting else []
+            best = _first(count, *boosts, ranks[results])
             return results[best], np.zeros(len(best), np.float32)
         blocks = self._blocks(self.match, self._result_set)
         products, scores = next(blocks)
@@ -153,13 +156,11 @@ class Search:
 
     def _boosts(self, products: np.ndarray) -> np.ndarray:
         """For ascending results. A product has the factor of its most favoured variant."""
-        if not (self.fired.boosting and len(products)):
-            return np.ones(len(products), np.float32)
         selection = self.select(products)
-        factors = np.ones(len(selection.offers), np.float32)
+        factors = np.ones(len(selection.offers))
         for each in self.fired.boosting:
             factors[each.covers(selection.offers, self.offers)] *= each.rule.factor
-        return np.maximum.reduceat(factors, selection.starts[:-1])
+        return -selection.lowest(-factors).astype(np.float32)
 
     def _pinned_first(self, products: np.ndarray, scores: np.ndarray) -> Scored:
         if not len(pinned := self.fired.pinned):
@@ -173,24 +174,30 @@ class Search:
         selection = self.selection
         keys, products = self.sort_keys(selection.offers), selection.products
         scores = np.zeros(len(products), np.float32)
-        if not len(products):
-            return products, scores
         if self._result_set:
             passes = is_in(self._result_set.best, products)
             scores[products.searchsorted(self._result_set.best[passes])] = self._result_set.scores[
                 passes
             ]
-        keys = np.fmin(np.fmin.reduceat(keys, selection.starts[:-1]), np.inf)
-        best = _first(count, keys, -scores, self.products.browsing_ranks[products])
+        keys = selection.lowest(keys)
+        near = _lowest_with_ties(count, keys)
+        products, scores = products[near], scores[near]
+        best = _first(count, keys[near], -scores, self.products.browsing_ranks[products])
         return products[best], scores[best]
 
 
 def _first(count: int, *keys: np.ndarray) -> np.ndarray:
     """The places of the `count` lowest, in order. Each key settles the ties of the one before."""
-    if len(keys[0]) <= max(count, 256):
-        return np.lexsort(keys[::-1])[:count]
-    last = np.partition(keys[0], count - 1)[count - 1]
-    below, tied = np.flatnonzero(keys[0] < last), np.flatnonzero(keys[0] == last)
-    if len(keys) > 1:
-        tied = tied[_first(count - len(below), *(key[tied] for key in keys[1:]))]
-    return np.append(below[np.lexsort([key[below] for key in reversed(keys)])], tied)[:count]
+    near = _lowest_with_ties(count, keys[0])
+    if len(near) > _QUICK_TO_SORT and len(keys) > 1:
+        is_tied = keys[0][near] == keys[0][near].max()
+        below, tied = near[~is_tied], near[is_tied]
+        near = np.append(below, tied[_first(count - len(below), *(key[tied] for key in keys[1:]))])
+    return near[np.lexsort([key[near] for key in reversed(keys)])[:count]]
+
+
+def _lowest_with_ties(count: int, keys: np.ndarray) -> np.ndarray:
+    """Their places, and perhaps a few more."""
+    if len(keys) <= max(count, _QUICK_TO_SORT):
+        return np.arange(len(keys))
+    return (keys <= np.partition(keys, count - 1)[count - 1]).nonzero()[0]

@@ -26,8 +26,8 @@ class VariantChooser:
         """
         if len(search.offers) == len(search.products) or not len(products):
             return products
-        offers, owners, ascending, starts = search.select(np.sort(products))
-        merit = np.zeros(len(offers))
+        selection = search.select(np.sort(products))
+        offers, merit = selection.offers, np.zeros(len(selection.offers))
         if stock := search.offers.public.get(IN_STOCK):
             merit += stock.numbers(offers) == 1
         if search.match:
@@ -39,7 +39,8 @@ class VariantChooser:
                 named = search.offers.store.by_id.find_all([raw, raw.upper(), raw.lower()])[0]
                 merit[np.isin(offers, named)] = np.inf
         keys = (-merit, search.sort_keys(offers)) if search.settings.sort else (-merit,)
-        return offers[np.lexsort((*keys, owners))[starts[ascending.searchsorted(products)]]]
+        best_first = offers[np.lexsort((*keys, selection.owners))]
+        return best_first[selection.starts[selection.products.searchsorted(products)]]
 
     @functools.cached_property
     def _options(self) -> dict[str, list[Test]]:

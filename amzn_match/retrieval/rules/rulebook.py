@@ -52,6 +52,7 @@ NO_RULES = Fired()
 class Rulebook:
     def __init__(self, rules: Sequence[Rule], lexicon: Lexicon, offers: Offers) -> None:
         self.rules, self._stores = rules, lexicon.stores
+        self.hides = any(rule.action == HIDE for rule in rules)
         self.faults: list[str] = []
         """Why some rules are left out."""
         self.unknown_ids: list[str] = []

@@ -41,6 +41,7 @@ class ProductWords(Arrays):
     terms: np.ndarray
     counts: np.ndarray
     """How often the catalogue has this very spelling."""
+    title_counts: np.ndarray
     head_shares: np.ndarray
     """How often each term is a HEAD where a title has it: high for a noun such as `sleeve`."""
     head_offsets: np.ndarray
