@@ -52,7 +52,7 @@ setup(
     packages=find_packages(include=["amzn_match*"]),
     package_data={
         "amzn_match": ["py.typed"],
-        "amzn_match.evaluation": ["templates/*.html"],
+        "amzn_match.evaluation": ["templates/*"],
         "amzn_match.server": ["static/*"],
     },
     install_requires=SERVING

@@ -7,7 +7,7 @@ from amzn_match.cli.command import HELP_FLAGS
 from amzn_match.schema import RELEASE
 
 NAMES = (
-    *("fit", "demo", "search", "serve", "evaluate", "update", "rollback", "vectors"),
+    *("fit", "demo", "search", "serve", "evaluate", "experiment", "update", "rollback", "vectors"),
     *("preprocess", "train", "export", "index", "migrate"),
 )
 

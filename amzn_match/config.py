@@ -9,6 +9,10 @@ from typing import Any, Self
 from amzn_match.errors import UserError
 from amzn_match.filters import parse_filters, parse_sort
 
+MODES = ("semantic", "lexical", "hybrid")
+CALLER = "caller"
+"""The arm of an online test whose ranking comes with the request."""
+
 
 def setting(
     default: Any,
@@ -154,6 +158,7 @@ class DataSettings(Settings):
         keys=(
             *("query", "product_id", "event", "count", "timestamp"),
             *("visitor_id", "query_id", "order_id"),
+            *("arm", "revenue", "results"),  # For `experiment`.
         ),
     )
     event_names: tuple[str, ...] = setting(
@@ -294,7 +299,7 @@ class PublishSettings(Settings):
 
 @dataclasses.dataclass(frozen=True)
 class SearchSettings(Settings):
-    mode: str = setting("hybrid", "What ranks the products.", ("semantic", "lexical", "hybrid"))
+    mode: str = setting("hybrid", "What ranks the products.", MODES)
     k: int = setting(10, "Most results for a query.", least=1)
     cutoff: bool | None = setting(
         None, "Drop results below the score cut-off. Default: on, except in a TREC run."
@@ -348,6 +353,38 @@ class ServeSettings(Settings):
         object.__setattr__(self, "allow_origin", origins)
         if not all(re.fullmatch(r"\*|https?://[^/*\s]+", origin) for origin in origins):
             raise UserError("--allow_origin takes sites without a path, as https://shop.example.")
+
+
+@dataclasses.dataclass(frozen=True)
+class OnlineSettings(Settings):
+    arms: tuple[str, ...] = setting(
+        (),
+        "An online test's two arms, the control first. To `serve`, each is a mode, another index's "
+        "folder, or `caller`.",
+    )
+    interleave: bool = setting(False, "Mix the arms' rankings by team draft, for every visitor.")
+    arm_share: float = setting(
+        0.5, "The share of visitors who get the second arm.", least=0.001, below=1
+    )
+    test_name: str | None = setting(
+        None, "A new name starts a new test, and splits the visitors anew. Default: from the arms."
+    )
+    metric: str = setting(
+        "auto",
+        "What decides. auto takes conversion in an A/B test with purchases, and else clicks.",
+        ("auto", "click_through", "conversion", "revenue", "empty_results"),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names = set(self.arm_labels) - {""}
+        if (self.arms or self.interleave) and not len(names) == len(self.arms) == 2:
+            raise UserError("--arms takes two different names, such as lexical,hybrid.")
+
+    @property
+    def arm_labels(self) -> list[str]:
+        """As answers and logs name them: a folder by its last two parts."""
+        return ["/".join(arm.lower().strip("/").split("/")[-2:]) for arm in self.arms]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,7 +10,7 @@ from amzn_match.errors import UserError
 
 
 def run(arguments: Arguments) -> None:
-    """Score an index beside BM25, and write report.html (by default, beside the index)."""
+    """Score an index beside BM25 and your engine, and write report.html beside it."""
     index_dir = Path(arguments.path("index_dir"))
     judgments = judgment_files(arguments)
     if not (judgments or arguments["data_dir"]):

@@ -8,6 +8,7 @@ OWN_ENVIRONMENT = dict(os.environ)
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.path.join(os.devnull, "hub")}
 
 import csv  # noqa: E402
+import shutil  # noqa: E402
 import subprocess  # noqa: E402
 import sys  # noqa: E402
 from pathlib import Path  # noqa: E402
@@ -16,11 +17,13 @@ from unittest import mock  # noqa: E402
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402
 import tensorflow as tf  # noqa: E402
+from playwright.sync_api import sync_playwright  # noqa: E402
 
 from amzn_match.config import RunSettings  # noqa: E402
 from amzn_match.shop.simulation import write_shop  # noqa: E402
 from amzn_match.training.distribute.placement import make_strategy  # noqa: E402
 
+CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
 ROOT = Path(__file__).parent.parent
 
 hypothesis.settings.register_profile(
@@ -134,3 +137,28 @@ def small_data(tmp_path_factory, small_shop):
     tokens = TokenSettings(ngrams=300, crossing_trigrams=True, oov_bins=500)
     preprocess([small_shop[0]], small_shop[1], folder, tokens=tokens)
     return folder
+
+
+@pytest.fixture
+def open_page(request):
+    """Opens an address in Chromium, where a script's error or a call to another host fails."""
+    if not (CHROMIUM or request.node.get_closest_marker("services")):
+        pytest.skip("Chromium is not on PATH")
+    faults = []
+
+    def refuse(route):
+        faults.append(route.request.url)
+        route.abort()
+
+    def open_address(address, **options):
+        page = browser.new_page(**options)
+        page.route(lambda url: not url.startswith(("http://127.0.0.1:", "file:")), refuse)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.goto(address)
+        return page
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-quic"])
+        yield open_address
+        browser.close()
+    assert faults == []

@@ -109,16 +109,16 @@ def log_facts(audit: Audit, schemas: Mapping[str, LogSchema | None]) -> dict[str
         "catalog_join_rate": tally["known ids"] / tally["ids"] if tally["ids"] else None,
         "purchases_attributed": 1 - tally["orphan PURCHASE"] / usable if usable else None,
         "orphans": {kind.name.lower(): tally[f"orphan {kind.name}"] for kind in Event},
-        "dates": list(map(_date, audit.extreme_times)),
+        "dates": list(map(format_time, audit.extreme_times)),
     }
 
 
 def describe_split(split: Split) -> str:
-    by_time = f"events since {_date(split.holdout_start)}" if split.by_time else ""
+    by_time = f"events since {format_time(split.holdout_start)}" if split.by_time else ""
     return by_time or "whole queries, by hash"
 
 
-def _date(microseconds: float) -> str:
+def format_time(microseconds: float) -> str:
     return (
         f"{datetime.datetime.fromtimestamp(microseconds / 1e6, datetime.UTC):%Y-%m-%d %H:%M:%S} UTC"
     )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import glob
 import os
 import textwrap
 import typing
@@ -28,6 +29,7 @@ _TEXT_FLAGS = {
     "Or only ids, with a price or stock column.",
     "deletions": "A file with a product_id column, of the products to delete.",
     "query": "The text to search for. An empty one lists all products.",
+    "event_dir": "Where to log searches and events. Without it, nothing is logged.",
     "rules": "A file of synonyms, pins, hidden products, boosts and redirects.",
     "queries": "A file of id<TAB>text lines.",
     "run_file": "Where to write the TREC run.",
@@ -37,8 +39,8 @@ _TEXT_FLAGS = {
     "live_run": "Your live engine's TREC run on the same queries, shown as one more column.",
 }
 _LIST_FLAGS = {
-    "logs": "Files or globs of logs or judgments, separated by commas. Omit it to train on the "
-    "catalogue alone.",
+    "logs": "Files or globs of logs or judgments, separated by commas, or an --event_dir. Omit it "
+    "to train on the catalogue alone.",
     "beam_option": "An option for Beam, such as --beam_option=--runner=DaskRunner. May repeat.",
 }
 _DEFINERS: dict[Any, Callable[..., Any]] = {
@@ -102,7 +104,7 @@ class Arguments:
     def logs(self) -> list[str]:
         """Loose arguments count too, as a shell leaves them from `--logs *.csv`."""
         return [
-            path
+            f"{glob.escape(path)}/events-*.jsonl" if os.path.isdir(path) else path
             for value in [*self["logs"], *self.loose]
             for path in ([value] if os.path.exists(value) else value.split(","))
         ]

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 import uvicorn
 from starlette.types import ASGIApp
 
-from amzn_match.server.live_index import LiveIndex
+from amzn_match.server.storefront import Storefront
 
 GRACE_SECONDS = 5
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -23,23 +23,23 @@ _SWITCH_SECONDS, _RESTART_SECONDS = 0.0005, 1
 _log = logging.getLogger(__name__)
 
 
-def run_workers(app: ASGIApp, live: LiveIndex, listeners: Sequence[socket.socket]) -> None:
+def run_workers(app: ASGIApp, storefront: Storefront, listeners: Sequence[socket.socket]) -> None:
     """Serves until a stop signal, with a worker for each listener. One that dies is replaced."""
     gc.freeze()  # The collector then neither pauses for the libraries' objects, nor unshares them.
     sys.setswitchinterval(_SWITCH_SECONDS)  # A search waits no longer for another thread.
     if len(listeners) == 1:
-        _serve(app, live, listeners[0])
+        _serve(app, storefront, listeners[0])
         return
     # The workers stop if this pipe closes, as it also does if the supervisor is killed.
     lifeline = os.pipe()
-    workers = {_fork(app, live, listener, lifeline): listener for listener in listeners}
+    workers = {_fork(app, storefront, listener, lifeline): listener for listener in listeners}
     try:
         while True:
             listener = workers.pop(os.wait()[0], None)
             if listener:
                 _log.warning("A worker died. Starting another.")
                 time.sleep(_RESTART_SECONDS)
-                workers[_fork(app, live, listener, lifeline)] = listener
+                workers[_fork(app, storefront, listener, lifeline)] = listener
     finally:
         for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
@@ -56,7 +56,9 @@ def exit_on_signals() -> None:
         signal.signal(number, lambda *_: sys.exit(0))
 
 
-def _fork(app: ASGIApp, live: LiveIndex, listener: socket.socket, lifeline: tuple[int, int]) -> int:
+def _fork(
+    app: ASGIApp, storefront: Storefront, listener: socket.socket, lifeline: tuple[int, int]
+) -> int:
     if worker := os.fork():
         return worker
 
@@ -68,13 +70,12 @@ def _fork(app: ASGIApp, live: LiveIndex, listener: socket.socket, lifeline: tupl
         os.close(lifeline[1])
         threading.Thread(target=stop_with_supervisor, daemon=True).start()
         with contextlib.suppress(SystemExit):
-            live.catch_up()
-            _serve(app, live, listener)
+            _serve(app, storefront, listener)
     finally:
         os._exit(0)  # The supervisor's own clean-up is not this process's.
 
 
-def _serve(app: ASGIApp, live: LiveIndex, listener: socket.socket) -> None:
+def _serve(app: ASGIApp, storefront: Storefront, listener: socket.socket) -> None:
     config = uvicorn.Config(
         app,
         access_log=False,  # It would hold shoppers' queries.
@@ -83,11 +84,11 @@ def _serve(app: ASGIApp, live: LiveIndex, listener: socket.socket) -> None:
         timeout_graceful_shutdown=GRACE_SECONDS,
     )
     logging.getLogger("uvicorn.error").addFilter(_is_not_a_cancelled_request)
-    live.start()
+    storefront.start()
     try:
         uvicorn.Server(config).run([listener])
     finally:
-        live.stop()
+        storefront.stop()
 
 
 def _is_not_a_cancelled_request(record: logging.LogRecord) -> bool:

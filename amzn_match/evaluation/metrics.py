@@ -5,10 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.special
+
+from amzn_match.online.statistics import rate
 
 DEPTH = 100
 MATCHING = ("Recall@100", "MAP", "nDCG@10", "MRR", "MRR@5")
+MATCHING_DEPTHS = (DEPTH, DEPTH, 10, DEPTH, 5)
+"""How many results each of those reads."""
 RANKING = ("NDCG", "MRR")
 
 
@@ -51,10 +54,12 @@ class Interval(NamedTuple):
     high: float
 
 
-def mean_interval(values: np.ndarray) -> Interval:
-    """Student's 95% interval. Given each query's difference between two systems, it is paired."""
-    mean = float(values.mean())
-    if len(values) < 2:
-        return Interval(mean, -1.0, 1.0)
-    margin = scipy.special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / len(values) ** 0.5
-    return Interval(mean, mean - float(margin), mean + float(margin))
+def mean_interval(values: np.ndarray, groups: np.ndarray | None = None) -> Interval:
+    """The 95% interval. Given each query's difference between two systems, it is paired.
+
+    A group, such as a query's repeats, is one observation. Without groups it is Student's.
+    """
+    groups = np.arange(len(values)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    estimate = rate(np.bincount(groups, values), np.bincount(groups))
+    low, high = estimate.interval if math.isfinite(estimate.error) else (-1.0, 1.0)
+    return Interval(estimate.value, low, high)

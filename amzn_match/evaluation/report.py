@@ -1,19 +1,25 @@
 """The comparison as a text table, and as one self-contained HTML page."""
 
+import base64
+import collections
+import hashlib
 from collections.abc import Mapping
+from importlib import resources
 from typing import Any
 
 import jinja2
 import numpy as np
 
-from amzn_match.evaluation import metrics
 from amzn_match.evaluation.comparison import Comparison
+from amzn_match.evaluation.per_query import PerQuery
 from amzn_match.evaluation.slices import SLICES
-from amzn_match.evaluation.systems import BM25, HYBRID
-from amzn_match.retrieval.ranking.calibration import CUTOFFS, precision_and_recall
+from amzn_match.evaluation.systems import BM25, HYBRID, RULES
+from amzn_match.evaluation.verdict import Verdict, outcome_of
+from amzn_match.retrieval.ranking.calibration import CUTOFFS, Cutoff, precision_and_recall
 
-_EXAMPLES = 6
+_EXAMPLES, _LISTED = 4, 30
 _BIN_EDGES = np.linspace(-0.4, 1, 36)
+_FLAG_VALUES = (0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
 
 
 def format_table(summary: Mapping[str, Any]) -> str:
@@ -25,14 +31,21 @@ def format_table(summary: Mapping[str, Any]) -> str:
     for heading, section in sections.items():
         if systems := summary[section]:
             lines += ["", heading, " " * 10 + "".join(f"{name:>12}" for name in systems[BM25])]
-            lines += [
-                f"{system:<10}" + "".join(f"{value['mean']:>12.4f}" for value in values.values())
-                for system, values in systems.items()
-            ]
+            for system, values in systems.items():
+                cells = (f"{values[n]['mean']:.4f}" if n in values else "-" for n in systems[BM25])
+                lines.append(f"{system:<10}" + "".join(f"{cell:>12}" for cell in cells))
     return "\n".join(lines)
 
 
-def render_page(comparison: Comparison, summary: Mapping[str, Any], **context: Any) -> str:
+def render_page(
+    comparison: Comparison,
+    summary: Mapping[str, Any],
+    verdict: Verdict,
+    per_query: PerQuery,
+    cutoff: Cutoff,
+    precision: float | None,
+    **context: Any,
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("amzn_match.evaluation", "templates"),
         autoescape=True,
@@ -40,23 +53,40 @@ def render_page(comparison: Comparison, summary: Mapping[str, Any], **context: A
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    cosines = comparison.cosines
-    precision, recall = precision_and_recall(cosines["purchased"], cosines["random"])
+    environment.filters["count"] = "{:,}".format
+    script = (resources.files(__package__) / "templates/look_up.js").read_text("utf-8")
+    leading = [
+        s for s in dict.fromkeys([HYBRID, verdict.rival, RULES, BM25]) if s in summary["matching"]
+    ]
+    cosines, cases, lines = comparison.cosines, comparison.cases, per_query.lines.tolist()
+    curves = precision_and_recall(cosines["purchased"], cosines["random"])
+    by_lines = np.argsort(-per_query.lines, kind="stable").tolist()
     return environment.get_template("report.html").render(
         summary=summary,
+        verdict=verdict,
+        outcome_of=outcome_of,
+        leading=leading,
         slice_notes={name: note for name, (note, _) in SLICES.items()},
         histograms=_histograms(cosines),
         bin_edges=_BIN_EDGES.tolist(),
-        curves={
-            "precision": list(zip(CUTOFFS, precision, strict=True)),
-            "recall": list(zip(CUTOFFS, recall, strict=True)),
+        cutoff=cutoff.score_for(precision),
+        cutoff_rows=_cutoff_rows(cutoff, precision, *curves),
+        tally={
+            "wins": int((per_query.gains > 0).sum()),
+            "losses": int((per_query.gains < 0).sum()),
         },
-        at_cutoff={
-            "precision": np.interp(context["cutoff"], CUTOFFS, precision),
-            "recall": np.interp(context["cutoff"], CUTOFFS, recall),
+        examples={
+            "losses": _examples(comparison, per_query, verdict, -1),
+            "wins": _examples(comparison, per_query, verdict, 1),
         },
-        unknown_products=comparison.unknown_products,
-        **_examples(comparison),
+        without_results=[
+            (cases[row].text, lines[row]) for row in by_lines if not cases[row].has_results
+        ],
+        unknown_words=_unknown_words(comparison, lines),
+        listed=_LISTED,
+        packed=per_query.packed(leading),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         **context,
     )
 
@@ -70,35 +100,53 @@ def _histograms(cosines: Mapping[str, np.ndarray]) -> dict[str, list[float]]:
     }
 
 
-def _examples(comparison: Comparison) -> dict[str, Any]:
-    column = metrics.MATCHING.index("nDCG@10")
-    scores = {system: comparison.matching[system][:, column] for system in (BM25, HYBRID)}
-    gains = scores[HYBRID] - scores[BM25]
+def _cutoff_rows(
+    cutoff: Cutoff, chosen: float | None, precisions: np.ndarray, recalls: np.ndarray
+) -> list[dict[str, Any]]:
+    """What each value of --precision sets, by the validation queries, and gives on these."""
+    rows = []
+    for value in dict.fromkeys([None, *sorted({*_FLAG_VALUES, *filter(None, [chosen])})]):
+        step = int(np.abs(CUTOFFS - cutoff.score_for(value)).argmin())
+        precision = precisions[step] if recalls[step] else None
+        rows.append(
+            {
+                "flag": value,
+                "is_chosen": value == chosen,
+                "cosine": CUTOFFS[step],
+                "precision": precision,
+                "kept": recalls[step],
+            }
+        )
+    return rows
 
-    def largest(sign: int) -> list[dict[str, Any]]:
-        rows: dict[str, int] = {}
-        for row in np.argsort(-sign * gains, kind="stable"):
-            if sign * gains[row] > 0 and len(rows) < _EXAMPLES:
-                rows.setdefault(comparison.queries[row].lower(), row)
-        return [example(row) for row in rows.values()]
 
-    def example(row: int) -> dict[str, Any]:
-        grades = comparison.grades[row]
-        return {
-            "query": comparison.queries[row],
-            "systems": {
-                system: {
-                    "score": scores[system][row],
-                    "results": [
-                        (comparison.titles[product], grades.get(product, 0) >= 1)
-                        for product in comparison.shown[system][row]
-                    ],
-                }
-                for system in scores
-            },
+def _examples(
+    comparison: Comparison, per_query: PerQuery, verdict: Verdict, sign: int
+) -> list[dict[str, Any]]:
+    """The queries that move the mean the most, over all of their lines."""
+    weights = sign * per_query.gains * per_query.lines
+    rows = [row for row in np.argsort(-weights, kind="stable")[:_EXAMPLES] if weights[row] > 0]
+
+    def side(row: int, system: str) -> dict[str, Any]:
+        case = comparison.cases[row]
+        results = [(comparison.titles.get(p, p), p in case.relevant) for p in case.shown[system]]
+        return {"score": per_query.scores[system][row], "results": results}
+
+    return [
+        {
+            "query": comparison.cases[row].text,
+            "lines": int(per_query.lines[row]),
+            "systems": {system: side(row, system) for system in (HYBRID, verdict.rival)},
         }
+        for row in rows
+    ]
 
-    return {
-        "examples": {"wins": largest(1), "losses": largest(-1)},
-        "tally": {"wins": int((gains > 0).sum()), "losses": int((gains < 0).sum())},
-    }
+
+def _unknown_words(comparison: Comparison, lines: list[int]) -> list[tuple[str, str, int]]:
+    """Each word, what it was taken for, and its lines, the commonest first."""
+    counts: collections.Counter[str] = collections.Counter()
+    readings: dict[str, str] = {}
+    for case, count in zip(comparison.cases, lines, strict=True):
+        counts.update(dict.fromkeys(case.unknown_words, count))
+        readings |= case.unknown_words
+    return [(word, readings[word], count) for word, count in counts.most_common()]

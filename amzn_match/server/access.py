@@ -12,7 +12,7 @@ from amzn_match.server.messages import error_content
 
 _OPEN_PATHS = ("/", "/health", "/docs", "/openapi.json")
 _OPEN_FOLDERS = ("/static/", "/static-offline-docs/")
-_STOREFRONT_PATHS = ("/search", "/suggest", "/filters", "/1/indexes/*/queries")
+_STOREFRONT_PATHS = ("/search", "/suggest", "/filters", "/events", "/1/indexes/*/queries")
 _ALGOLIA_KEY = "x-algolia-api-key"
 _IS_STOREFRONT = "amzn_match.is_storefront"
 

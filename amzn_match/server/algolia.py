@@ -17,12 +17,13 @@ from amzn_match.retrieval.results.highlighting import highlight
 from amzn_match.retrieval.results.page import Hit
 from amzn_match.server import answers
 from amzn_match.server.messages import MAX_FILTERS, MAX_K, SearchRequest, describe_problem
+from amzn_match.server.storefront import Storefront
 
 _MAX_REQUESTS = 50
 # With these tags, InstantSearch escapes the text itself, and would show our `&amp;` as it is.
 _PLACEHOLDER_TAGS = ("__ais-highlight__", "__/ais-highlight__")
 # They only feed Algolia's statistics.
-_IGNORED = {"analytics", "analyticsTags", "clickAnalytics", "userToken"}
+_IGNORED = {"analyticsTags", "clickAnalytics"}
 _LISTS = {
     "facets",
     "facetFilters",
@@ -45,6 +46,8 @@ class _Query(BaseModel, extra="forbid", alias_generator=AliasGenerator(to_camel)
     numeric_filters: _Filters = []
     attributes_to_retrieve: list[str] = ["*"]
     attributes_to_highlight: list[str] = ["*"]
+    user_token: str | None = None
+    analytics: bool = True
     highlight_pre_tag: _Tag = "<em>"
     highlight_post_tag: _Tag = "</em>"
 
@@ -68,18 +71,19 @@ class _Queries(BaseModel):
     requests: list[_Query] = Field(max_length=_MAX_REQUESTS)
 
 
-def answer_queries(index: Index, body: bytes, is_storefront: bool) -> dict[str, Any]:
+def answer_queries(storefront: Storefront, body: bytes, is_storefront: bool) -> dict[str, Any]:
     try:
         queries = _Queries.model_validate_json(body).requests
-        return {"results": [_answer(index, query, is_storefront) for query in queries]}
+        return {"results": [_answer(storefront, query, is_storefront) for query in queries]}
     except ValidationError as error:
         raise UserError(describe_problem(error.errors(), "This is not supported")) from None
     except RecursionError:
         raise UserError("A list is nested too deeply.") from None
 
 
-def _answer(index: Index, query: _Query, is_storefront: bool) -> dict[str, Any]:
+def _answer(storefront: Storefront, query: _Query, is_storefront: bool) -> dict[str, Any]:
     start, size = time.perf_counter(), query.hits_per_page
+    index = storefront.live.current
     request = SearchRequest(
         q=query.query,
         k=max(size, 1),
@@ -87,7 +91,10 @@ def _answer(index: Index, query: _Query, is_storefront: bool) -> dict[str, Any]:
         filter=_filters(query),
         sort=_sort_order(query.index_name, index),
         facets=list(index.offers.public) if "*" in query.facets else query.facets,
+        visitor_id=query.user_token,
+        log=query.analytics and size > 0,  # The others only count a facet.
     )
+    index, request, noted = storefront.choose(request)
     search = answers.start_search(index, request, is_storefront)
     hits, page = index.hits(search, *search.page())[:size], index.overview(query.query, search)
     tags = query.highlight_pre_tag, query.highlight_post_tag
@@ -109,6 +116,7 @@ def _answer(index: Index, query: _Query, is_storefront: bool) -> dict[str, Any]:
     return {
         "index": query.index_name,
         "query": query.query,
+        "queryID": storefront.record(request, [h.product_id for h in hits], page["total"], noted),
         "params": "",
         "hits": records,
         "nbHits": page["total"],

@@ -2,8 +2,10 @@
 
 import base64
 import functools
+import html
 from typing import Any
 
+import numpy as np
 import orjson
 from starlette.exceptions import HTTPException
 
@@ -13,6 +15,7 @@ from amzn_match.filters import parse_filters
 from amzn_match.retrieval.index import Index
 from amzn_match.retrieval.results.explanation import explain_hits
 from amzn_match.retrieval.results.highlighting import highlight
+from amzn_match.retrieval.results.page import Hit, make_hits
 from amzn_match.retrieval.results.search import Search
 from amzn_match.schema import Tower
 from amzn_match.server.earlier_models import EarlierModels
@@ -26,7 +29,7 @@ _settings = functools.lru_cache(256)(SearchSettings)
 
 def start_search(index: Index, request: SearchRequest, is_storefront: bool) -> Search:
     settings = _settings(
-        mode=request.mode,
+        mode=request.mode or "hybrid",
         k=request.k,
         cutoff=request.cutoff,
         filter=tuple(filter(None, request.filter)),
@@ -46,7 +49,16 @@ def search(index: Index, request: SearchRequest, is_storefront: bool) -> dict[st
         raise HTTPException(403, "The search key only searches. `explain` needs the token.")
     found = start_search(index, request, is_storefront)
     products, scores = found.page()
-    hits = [hit._asdict() for hit in index.hits(found, products, scores)]
+    hits: list[dict[str, Any]] = [
+        {
+            "product_id": name,
+            "title": title,
+            "score": score,
+            "variant_id": variant,
+            "fields": fields,
+        }
+        for name, title, score, variant, fields in index.hits(found, products, scores)
+    ]
     if request.highlight:
         for hit, title in zip(
             hits, highlight([h["title"] for h in hits], found.match), strict=True
@@ -59,9 +71,36 @@ def search(index: Index, request: SearchRequest, is_storefront: bool) -> dict[st
     answer["cutoff"] = None
     for hit, why in zip(hits, explain_hits(found, products[:_MAX_EXPLAINED]), strict=False):
         hit |= why._asdict() | {"tokens": [token._asdict() for token in why.tokens]}
-    if found.match and request.mode != "lexical":
-        answer["cutoff"] = found.match.cutoff(request.mode, None)
+    if found.match and found.settings.mode != "lexical":
+        answer["cutoff"] = found.match.cutoff(found.settings.mode, None)
     return answer
+
+
+def callers_ranking(index: Index, request: SearchRequest) -> dict[str, Any]:
+    """The page of the ids that came with the request. One that we lack has no title or fields."""
+    ids, offers = list(dict.fromkeys(filter(None, request.ranking or ()))), index.offers
+    hits = []
+    for name in ids[request.offset : request.offset + request.k]:
+        hit = Hit(name, "", 0.0, None, {})
+        if len(products := offers.products_of(name)[:1]):
+            own = offers.store.by_id.find(name)[:1].astype(np.int64)
+            (hit,) = make_hits(index.products, offers, products, np.zeros(1), own)
+        hits.append(hit._asdict())
+        if request.highlight:
+            hits[-1]["highlighted_title"] = html.escape(hit.title)
+    unknown: dict[str, Any] = {
+        "facets": {},
+        "bounds": {},
+        "corrected_query": None,
+        "inferred_filters": [],
+    }
+    return {
+        "hits": hits,
+        "total": len(ids),
+        "redirect": None,
+        "index": index.fingerprint,
+        **unknown,
+    }
 
 
 def rerank(index: Index, request: RerankRequest) -> dict[str, Any]:

@@ -21,9 +21,9 @@ from amzn_match.errors import UserError
 from amzn_match.server import messages
 from amzn_match.server.access import Keys, RequireKey
 from amzn_match.server.fast_path import AnswerSearches
-from amzn_match.server.live_index import LiveIndex
 from amzn_match.server.metrics import TimeRequests, make_registry
 from amzn_match.server.routes import add_routes, json_response
+from amzn_match.server.storefront import Storefront
 
 _STATIC = Path(__file__).parent / "static"
 _PAGE_HEADERS = {
@@ -39,20 +39,25 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
 
 
 def create_app(
-    live: LiveIndex, keys: Keys, own_names: list[str], origins: Sequence[str], metrics_dir: Path
+    storefront: Storefront,
+    keys: Keys,
+    own_names: list[str],
+    origins: Sequence[str],
+    metrics_dir: Path,
 ) -> ASGIApp:
     """Without a token it answers only to `own_names`, so no web page can reach it by DNS."""
     app = FastAPIOffline(title="amzn_match", redoc_url=None, responses=_ERRORS)
+    live = storefront.live
     registry = make_registry(live, metrics_dir)
     # The dependency only tells the API's reference of the token. `RequireKey` checks it.
     guarded = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))] if keys.token else [])
-    add_routes(guarded, live, bool(keys.token))
+    add_routes(guarded, storefront, bool(keys.token))
 
     @guarded.get("/status")
     async def status() -> messages.Status:
-        """Why the latest index, rules or changes of price and stock are not being served."""
+        """Why the latest index, rules or prices are not being served, or events not written."""
         return messages.Status(
-            problems=live.problems, unknown_ids=live.current.rulebook.unknown_ids
+            problems=storefront.problems, unknown_ids=live.current.rulebook.unknown_ids
         )
 
     @guarded.get("/metrics", response_class=PlainTextResponse)
@@ -64,7 +69,7 @@ def create_app(
     async def health() -> messages.Health:
         index = live.current
         return messages.Health(
-            status="stale" if live.problems else "ok",
+            status="stale" if storefront.problems else "ok",
             index=index.fingerprint,
             model=index.model_fingerprint,
             products=len(index.products),
@@ -79,7 +84,7 @@ def create_app(
     for kind in (UserError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain_error)
     app.add_middleware(RequestBodyLimitMiddleware, messages.MAX_BODY_BYTES)
-    answering: ASGIApp = AnswerSearches(app, live)
+    answering: ASGIApp = AnswerSearches(app, storefront)
     answering = (
         RequireKey(answering, keys) if keys.token else TrustedHostMiddleware(answering, own_names)
     )

@@ -11,10 +11,9 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from amzn_match.errors import UserError
-from amzn_match.server import answers
 from amzn_match.server.access import is_storefront
-from amzn_match.server.live_index import LiveIndex
 from amzn_match.server.messages import SearchRequest
+from amzn_match.server.storefront import Storefront
 
 _ROUTE = types.SimpleNamespace(path="/search")
 """All that the metrics read of a route."""
@@ -26,8 +25,8 @@ class AnswerSearches:
     So does a slow one, which the route gives a thread: one to be explained, or one of all products.
     """
 
-    def __init__(self, app: ASGIApp, live: LiveIndex) -> None:
-        self._app, self._live = app, live
+    def __init__(self, app: ASGIApp, storefront: Storefront) -> None:
+        self._app, self._storefront = app, storefront
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_search = scope.get("method") == "GET" and scope["path"] == _ROUTE.path
@@ -42,12 +41,10 @@ class AnswerSearches:
     def _answer(self, scope: Scope) -> bytes | None:
         parameters: dict[str, Any] = {}
         for name, value in urllib.parse.parse_qsl(scope["query_string"].decode("latin-1"), True):
-            is_list = name in ("filter", "facets")
+            is_list = name in ("filter", "facets", "ranking")
             parameters[name] = [*parameters.get(name, ()), value] if is_list else value
         with contextlib.suppress(ValidationError, UserError, HTTPException):
             request = SearchRequest.model_validate(parameters)
             if request.q.strip() and not request.explain:
-                return orjson.dumps(
-                    answers.search(self._live.current, request, is_storefront(scope))
-                )
+                return orjson.dumps(self._storefront.search(request, is_storefront(scope)))
         return None

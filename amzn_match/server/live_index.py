@@ -30,10 +30,19 @@ class LiveIndex:
     original would crash the process.
     """
 
-    def __init__(self, folder: Path, private_dir: Path, rules: str | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        private_dir: Path,
+        rules: str | None = None,
+        changes_dir: Path | None = None,
+    ) -> None:
+        """`changes_dir` is the index whose changes of price and stock count, if not this one."""
+        self._changes_dir = changes_dir or folder
         self._folder, self._private_dir, self._stopped = folder, private_dir, threading.Event()
         self._seen = self._folder_state()
         self.current = self._load(self._seen)
+        self.current.warm_up()
         self.earlier_models = EarlierModels(folder, private_dir)
         self._rules = LiveRules(Path(rules).absolute(), self.current) if rules else None
         self._swapping = threading.Lock()
@@ -48,7 +57,11 @@ class LiveIndex:
         return list(filter(None, (self.error, self._changes_error, of_rules)))
 
     def start(self) -> None:
-        """A switch takes seconds, for which a change of price or of the rules must not wait."""
+        """A worker that starts late first catches up. Prices and rules never wait for a switch."""
+        if (state := self._folder_state()) != self._seen:
+            self._switch(state)
+        for _ in range(2):  # The rules are read once they have stayed the same for one poll.
+            self._poll_changes()
         for watch in (self.watch, self._watch_changes):
             threading.Thread(target=watch, daemon=True).start()
 
@@ -66,13 +79,6 @@ class LiveIndex:
                 self._switch(state)
                 pause = _FIRST_RETRY_SECONDS if is_new else min(2 * pause, _LAST_RETRY_SECONDS)
                 retry_at = time.monotonic() + pause
-
-    def catch_up(self) -> None:
-        """For a worker that starts late, from an index that may be out of date."""
-        if (state := self._folder_state()) != self._seen:
-            self._switch(state)
-        for _ in range(2):  # The rules are read once they have stayed the same for one poll.
-            self._poll_changes()
 
     def stop(self) -> None:
         self._stopped.set()
@@ -97,6 +103,9 @@ class LiveIndex:
         self._seen = state
         try:
             new = self._load(state)
+            # Only new fields need code compiled. Searching now would map both indexes at once.
+            if new.offers.public.keys() != self.current.offers.public.keys():
+                new.warm_up()
             with self._swapping:
                 if self._rules:
                     self._rules.hand_over(self.current, new)
@@ -124,8 +133,7 @@ class LiveIndex:
                 if isinstance(error, UserError):
                     raise UserError(str(error).replace(str(copy), str(self._folder))) from None
                 raise
-        index.follow(self._folder)
-        index.warm_up()
+        index.follow(self._changes_dir)
         return index
 
     def _copy_to(self, copy: Path) -> None:

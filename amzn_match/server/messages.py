@@ -3,7 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, StringConstraints, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    Field,
+    StringConstraints,
+    TypeAdapter,
+    field_validator,
+    model_validator,
+)
 
 from amzn_match.schema import MAX_QUERY_CHARACTERS, MAX_TEXT_CHARACTERS
 
@@ -14,13 +21,16 @@ MAX_BODY_BYTES, MAX_SEARCH_BODY_BYTES = 100 << 20, 1 << 20
 _MAX_OFFSET, _MAX_SUGGESTIONS, _MAX_DOCUMENTS = 100_000_000, 20, 10_000
 
 Text = Annotated[str, StringConstraints(max_length=MAX_TEXT_CHARACTERS)]
+Id = Annotated[str, StringConstraints(max_length=500)]
 
 
 class SearchRequest(BaseModel, extra="forbid"):
     q: str = Field("", max_length=MAX_QUERY_CHARACTERS, description="Without it, all products.")
     k: int = Field(10, ge=1, le=MAX_K, description="Most results.")
     offset: int = Field(0, ge=0, le=_MAX_OFFSET, description="How many results to skip.")
-    mode: Literal["semantic", "lexical", "hybrid"] = "hybrid"
+    mode: Literal["semantic", "lexical", "hybrid"] | None = Field(
+        default=None, description="Default: hybrid, or the visitor's arm."
+    )
     filter: list[str] = Field(
         [],
         max_length=MAX_FILTERS,
@@ -44,6 +54,12 @@ class SearchRequest(BaseModel, extra="forbid"):
     explain: bool = Field(
         default=False, description="Say what drove each of the first 100 matches."
     )
+    visitor_id: Id | None = Field(default=None, description="For the log, and for an online test.")
+    ranking: Annotated[list[Id], Field(max_length=MAX_K)] | None = Field(
+        default=None,
+        description="For a test with the arm `caller`: your engine's ids, from its first.",
+    )
+    log: bool = Field(default=True, description="false keeps it out of the log and the metrics.")
 
     @field_validator("filter")
     @classmethod
@@ -86,6 +102,8 @@ class SearchResponse(BaseModel):
     redirect: str | None = Field(description="Where a rule sends this query.")
     rules: list[str] | None = Field(None, description="With explain: those that fired.")
     index: str = Field(description="The fingerprint of the index that answered.")
+    query_id: str = Field(description="Send it with this search's events.")
+    arm: str | None = Field(None, description="In an A/B test: the visitor's.")
     cutoff: float | None = Field(None, description="With explain: the lowest passing cosine.")
 
 
@@ -118,6 +136,28 @@ class ProductChange(BaseModel, extra="forbid", strict=True):
         if self.price is None and self.in_stock is None:
             raise ValueError("give price, in_stock or both")
         return self
+
+
+class ShopperEvent(BaseModel, extra="forbid", coerce_numbers_to_str=True):
+    event: Literal["click", "add_to_cart", "purchase"]
+    product_id: Id = Field(min_length=1)
+    query_id: Id | None = None
+    visitor_id: Id | None = None
+    revenue: float | None = Field(None, ge=0, lt=1e15, strict=True, description="Of this product.")
+    order_id: Id | None = None
+
+    @model_validator(mode="after")
+    def _have_a_link(self) -> Self:
+        if not (self.query_id or self.visitor_id):
+            raise ValueError("give query_id, visitor_id or both")
+        return self
+
+
+EVENTS = TypeAdapter(Annotated[list[ShopperEvent], Field(max_length=1000)])
+
+
+class AcceptedEvents(BaseModel):
+    accepted: int
 
 
 class ChangedProduct(BaseModel):

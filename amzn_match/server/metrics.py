@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
@@ -13,6 +13,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from amzn_match.server.live_index import LiveIndex
 
 _BUCKETS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1, 5)
+EMPTY_SEARCHES = Counter(
+    "amzn_match_searches_without_results", "Searches that found nothing.", registry=None
+)
+LOST_EVENTS = Counter("amzn_match_lost_events", "Searches that could not be logged.", registry=None)
 
 
 class IndexMetrics(Collector):

@@ -6,13 +6,26 @@ from typing import Annotated, Any
 import anyio
 import orjson
 from fastapi import APIRouter, Query, Request, Response
+from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from amzn_match.errors import UnknownProductError, UserError
 from amzn_match.server import algolia, answers, messages
 from amzn_match.server.access import is_storefront
 from amzn_match.server.listening import TOKEN_VARIABLE
-from amzn_match.server.live_index import LiveIndex
+from amzn_match.server.storefront import Storefront, event_record
+
+_EVENT_SCHEMA = messages.ShopperEvent.model_json_schema()
+_EVENT_BODY = {
+    "requestBody": {
+        "content": {
+            "application/json": {
+                "schema": {"anyOf": [_EVENT_SCHEMA, {"type": "array", "items": _EVENT_SCHEMA}]},
+                "example": {"event": "click", "product_id": "00001", "query_id": "FROM_A_SEARCH"},
+            }
+        }
+    }
+}
 
 
 def json_response(
@@ -22,7 +35,8 @@ def json_response(
     return Response(body, status, headers, "application/json")
 
 
-def add_routes(router: APIRouter, live: LiveIndex, has_token: bool) -> None:
+def add_routes(router: APIRouter, storefront: Storefront, has_token: bool) -> None:
+    live = storefront.live
     # Each kind of slow work has its own threads, so that none waits for another.
     searching, encoding, writing = map(anyio.CapacityLimiter, (2, 2, 1))
 
@@ -33,7 +47,7 @@ def add_routes(router: APIRouter, live: LiveIndex, has_token: bool) -> None:
     async def search(asked: Annotated[messages.SearchRequest, Query()], http: Request) -> Response:
         """A page of the products for a query, or of all products."""
         is_public = is_storefront(http.scope)
-        return await in_thread(searching, lambda: answers.search(live.current, asked, is_public))
+        return await in_thread(searching, lambda: storefront.search(asked, is_public))
 
     @router.get("/suggest", response_model=messages.SuggestResponse)
     async def suggest(asked: Annotated[messages.SuggestRequest, Query()]) -> Response:
@@ -52,8 +66,26 @@ def add_routes(router: APIRouter, live: LiveIndex, has_token: bool) -> None:
         # The client calls its JSON plain text, which spares a browser the CORS preflight.
         body, is_public = await _small_body(http), is_storefront(http.scope)
         return await in_thread(
-            searching, lambda: algolia.answer_queries(live.current, body, is_public)
+            searching, lambda: algolia.answer_queries(storefront, body, is_public)
         )
+
+    @router.post("/events", response_model=messages.AcceptedEvents, openapi_extra=_EVENT_BODY)
+    async def events(http: Request) -> Response:
+        """Logs a click, an add_to_cart or a purchase, or a list of them."""
+        if not (log := storefront.events):
+            raise HTTPException(404, "To collect events, start the server with --event_dir.")
+        body = await _small_body(http)  # A browser that is leaving a page sends it as plain text.
+        try:
+            sent = messages.EVENTS.validate_json(
+                body if body.lstrip()[:1] == b"[" else b"[%b]" % body
+            )
+        except ValidationError as error:
+            raise HTTPException(422, messages.describe_problem(error.errors())) from None
+        if log.error or not log.has_room(len(sent)):
+            raise HTTPException(503, "Events cannot be written just now. Send them again later.")
+        for each in sent:
+            log.add(each.visitor_id, event_record(each))
+        return json_response({"accepted": len(sent)})
 
     @router.patch("/products/{id:path}", response_model=messages.ChangedProduct)
     async def change_product(id: str, change: messages.ProductChange) -> Response:

@@ -1,23 +1,31 @@
-"""An index and judged queries to metrics.json and report.html."""
+"""An index and judged queries to a report, its metrics, and each query's figures."""
 
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from amzn_match import artifacts
 from amzn_match.artifacts.index_versions import live_version
 from amzn_match.artifacts.manifest import parse_manifest
 from amzn_match.config import InputSettings
 from amzn_match.errors import UserError
-from amzn_match.evaluation.comparison import compare
+from amzn_match.evaluation import provenance
+from amzn_match.evaluation.comparison import Comparison, compare
+from amzn_match.evaluation.live_run import LiveRun, check_live_run
+from amzn_match.evaluation.per_query import CSV_START, PerQuery
 from amzn_match.evaluation.report import format_table, render_page
+from amzn_match.evaluation.systems import LIVE
+from amzn_match.evaluation.verdict import judge
 from amzn_match.readers.judgments.graded import read_judged
 from amzn_match.readers.judgments.trec import read_run
 from amzn_match.retrieval.build.catalog import parents_of_variants, read_products
 from amzn_match.retrieval.index import Index
-from amzn_match.schema import QRELS_FILE, QUERIES_FILE
+from amzn_match.schema import QRELS_FILE, QUERIES_FILE, trec_id
 
-REPORT_FILE, METRICS_FILE = "report.html", "metrics.json"
+_FILES = ("report.html", "metrics.json", "report_queries.csv")
 _GENERATOR = "amzn_match evaluate"
 _log = logging.getLogger(__name__)
 
@@ -42,8 +50,8 @@ def evaluate(
     rules: artifacts.PathLike | None = None,
 ) -> dict[str, Any]:
     """Scores the queries that have judgments. Returns what metrics.json holds."""
-    report, metrics = Path(output_dir) / REPORT_FILE, Path(output_dir) / METRICS_FILE
-    for path in (report, metrics):
+    report, metrics, table = (Path(output_dir) / name for name in _FILES)
+    for path in (report, metrics, table):
         if path.exists() and not _is_ours(path):
             raise UserError(
                 f"{path} would be overwritten. Move it, or choose another --output_dir."
@@ -52,57 +60,79 @@ def evaluate(
     queries_file = queries_file or qrels_file
     if not queries:
         raise UserError(f"{qrels_file} judges no query of {queries_file}. Check the query ids.")
-    run = read_run(str(live_run), inputs.encoding) if live_run else None
-    if run is not None and not run.keys() & queries.keys():
-        raise UserError(f"{live_run} has no query of {queries_file}. Check the query ids.")
 
     version = live_version(index_dir)
-    index, facts = Index.load(version), artifacts.read_manifest(version, "index").facts
+    index, manifest = Index.load(version), artifacts.read_manifest(version, "index")
     index.follow(Path(index_dir))
     if rules:
         index.use_rules(rules)
-    if parents := parents_of_variants(read_products(version, ["product_id", "variants"])):
-        qrels = {name: _by_parent(grades, parents) for name, grades in qrels.items()}
-        if run is not None:
-            run = {name: [*dict.fromkeys(map(parents.get, ids, ids))] for name, ids in run.items()}
+    parents = parents_of_variants(read_products(version, ["product_id", "variants"]))
+    qrels = {name: _by_parent(grades, parents) for name, grades in qrels.items()}
+    run = _read_live_run(str(live_run), inputs, queries, index, parents) if live_run else None
     comparison = compare(index, queries, qrels, run)
     if not len(comparison.cosines["purchased"]):
         raise UserError(
             f"{qrels_file} grades no product of {index_dir} as 1 or more. Check the product ids."
         )
-    is_own = _is_own_holdout(Path(qrels_file), facts["data_fingerprint"])
+
+    is_own = _is_own_holdout(Path(qrels_file), manifest.facts["data_fingerprint"])
     trained = 0 if is_own else comparison.trained_queries
     summary = {"generator": _GENERATOR, "trained_queries": trained, **comparison.summary()}
-    has_log = facts["pairs"]["purchased"]
+    verdict, source = judge(summary), Path(queries_file).name
+    warnings = [*_warnings(comparison, trained, len(qrels)), *(run.notes if run else ())]
+    if provenance.is_generated(manifest, source):
+        warnings.insert(0, "This data is generated. Its scores say nothing about a real shop.")
+    summary |= {"verdict": verdict._asdict(), "warnings": warnings}
+    per_query = PerQuery(comparison, verdict.rival, verdict.metric)
     page = render_page(
-        comparison,
-        summary,
+        *(comparison, summary, verdict, per_query, index.calibration.cutoff, precision),
         generator=_GENERATOR,
-        source=Path(queries_file).name,
-        products=len(index.products),
-        learned_from=f"{facts['positive_event']} events" if has_log else "the catalogue alone",
-        teacher=facts.get("teacher", ""),
+        warnings=warnings,
+        sources=provenance.describe_sources(manifest, source, is_own),
+        chosen=provenance.chosen_word(manifest, is_own),
         language=index.stores.language,
-        precision=index.calibration.cutoff.default_precision if precision is None else precision,
-        cutoff=index.calibration.cutoff.score_for(precision),
     )
     artifacts.write_json(metrics, summary)
+    artifacts.write_text(table, per_query.as_csv())
     artifacts.write_text(report, page)
 
+    for warning in warnings:
+        _log.warning("%s", warning)
     if rules:
         _log.info("The rules fired on %s of these queries.", f"{comparison.ruled_queries:,}")
-    if left_out := len(qrels) - len(queries):
-        _log.info("Left out %d judged queries that have no text.", left_out)
-    if comparison.unknown_products:
-        _log.info("%d relevant products are not in the index.", comparison.unknown_products)
-    if trained:
-        _log.warning(
-            "The index was trained on %s of these %s queries. Unless the judgments are later than "
-            "its log, all scores but BM25's are too high.",
-            *(f"{trained:,}", f"{len(queries):,}"),
-        )
-    _log.info("%s\n\nReport: %s", format_table(summary), report)
+    _log.info(
+        "%s\n\n%s %s\nReport: %s", format_table(summary), verdict.headline, verdict.detail, report
+    )
     return summary
+
+
+def _read_live_run(
+    path: str, inputs: InputSettings, queries: dict[str, str], index: Index, parents: dict[str, str]
+) -> LiveRun:
+    run, notes = read_run(path, inputs.encoding)
+    run = {name: [*dict.fromkeys(map(parents.get, ids, ids))] for name, ids in run.items()}
+    products = set(map(trec_id, index.products.ids.to_list()))
+    return check_live_run(path, run, queries.keys(), products, notes)
+
+
+def _warnings(comparison: Comparison, trained: int, judged: int) -> Iterator[str]:
+    lines = len(comparison.groups)
+    if trained:
+        yield (
+            f"The index was trained on {trained:,} of these {lines:,} queries. Unless the "
+            "judgments are later than its log, our scores are too high."
+        )
+    if judged > lines:
+        yield f"Left out {judged - lines:,} judged queries that have no text."
+    if comparison.unknown_products:
+        yield f"{comparison.unknown_products:,} relevant products are not in the index."
+    if LIVE in comparison.matching and (
+        missing := np.isnan(comparison.matching[LIVE]).all(1).sum()
+    ):
+        yield (
+            f"The live run lacks {missing:,} of the {lines:,} queries, which its scores and the "
+            "differences from it leave out. If it found nothing for them, it is worse than shown."
+        )
 
 
 def _is_own_holdout(qrels_file: Path, data_fingerprint: str) -> bool:
@@ -120,11 +150,12 @@ def _by_parent(grades: dict[str, float], parents: dict[str, str]) -> dict[str, f
 
 def remove_report(output_dir: Path) -> None:
     """An earlier model's report must not pass for this one's."""
-    for path in (output_dir / REPORT_FILE, output_dir / METRICS_FILE):
+    for path in (output_dir / name for name in _FILES):
         if path.exists() and _is_ours(path):
             path.unlink()
 
 
 def _is_ours(path: Path) -> bool:
     with open(path, "rb") as file:
-        return _GENERATOR.encode() in file.read(1000)
+        start = file.read(1000)
+    return _GENERATOR.encode() in start or start.startswith(CSV_START.encode())

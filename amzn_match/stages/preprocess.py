@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import json
 import logging
+import os
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -32,6 +33,7 @@ from amzn_match.readers.logs.reader import LogReader
 from amzn_match.readers.logs.schema import LogSchema
 from amzn_match.schema import AUDIT_FILE, CATALOG_FILE, COMMON_QUERIES_FILE, RELEASE, Event, Label
 
+_FILES_NAMED = 3
 _log = logging.getLogger(__name__)
 
 
@@ -147,6 +149,15 @@ def _run_job(
     facts = {
         **shared,
         "held_out_queries": queries,
+        "log": {
+            "files": [os.path.basename(path) for path in logs[:_FILES_NAMED]],
+            "file_count": len(logs),
+            "is_judgments": all(
+                s.layout not in ("plain", "ubi", "ga4") for s in schemas.values() if s
+            ),
+            "times": list(map(log_audit.format_time, survey.audit.extreme_times)),
+            "holdout": holdout["split"],
+        },
         **count_products(products),
         "agreement": measure_agreement(choices, products["text"]) if choices else None,
         "trained_until": min(split.holdout_start, last_time + 1) if split.by_time else None,

@@ -87,18 +87,20 @@ def main(_: list[str]) -> None:
         systems[name] = score_peer(task, cosines)
         fused = quality_peers.best_fusion(task, cosines, bm25)
         systems[f"{name}, with BM25"] = score_peer(task, fused)
+    groups = np.array(index.stores.encoder.normalizer.normalize(queries))
     shutil.rmtree(work)
 
-    sections = [_table(systems, np.ones(len(task.names), bool))]
+    sections = [_table(systems, np.ones(len(task.names), bool), groups)]
     if _SUBSET.value:
         misspelt = np.isin(task.names, Path(_SUBSET.value).read_text().split())
-        sections += [f"## The {misspelt.sum()} misspelt queries", _table(systems, misspelt)]
+        sections += [f"## The {misspelt.sum()} misspelt queries", _table(systems, misspelt, groups)]
     markdown.publish(
         options.results_dir() / f"quality_{_NAME.value}.md",
         f"# Quality on {_NAME.value}",
         f"{len(task.names):,} queries against {len(task.ids):,} products, with default settings "
         "and `--holdout=0`. A miss is 1 - Recall@100. Our P@10 is with the cut-off on. The "
-        "interval is the paired 95% one of the difference from the tuned BM25 in nDCG@10.",
+        "interval is the paired 95% one of the difference from the tuned BM25 in nDCG@10, with "
+        "a query's repeats as one observation.",
         *sections,
         "## Time",
         machine,
@@ -106,7 +108,7 @@ def main(_: list[str]) -> None:
     )
 
 
-def _table(systems: dict[str, np.ndarray], queries: np.ndarray) -> str:
+def _table(systems: dict[str, np.ndarray], queries: np.ndarray, groups: np.ndarray) -> str:
     bm25, ndcg = systems["BM25"][queries], metrics.MATCHING.index("nDCG@10")
     rows = [
         [
@@ -114,7 +116,9 @@ def _table(systems: dict[str, np.ndarray], queries: np.ndarray) -> str:
             *("" if np.isnan(mean) else f"{mean:.3f}" for mean in values[queries].mean(axis=0)),
             f"{(1 - values[queries, 0].mean()) / (1 - bm25[:, 0].mean()):.2f}x",
             f"{values[queries, ndcg].mean() / bm25[:, ndcg].mean():.2f}x",
-            markdown.signed(metrics.mean_interval(values[queries, ndcg] - bm25[:, ndcg])),
+            markdown.signed(
+                metrics.mean_interval(values[queries, ndcg] - bm25[:, ndcg], groups[queries])
+            ),
         ]
         for name, values in systems.items()
     ]

@@ -84,6 +84,10 @@ def main(_: list[str]) -> None:
                 stack.enter_context(_ours(index_dir, _WORKERS)),
                 ours,
             ),
+            "The same, with `--event_dir`": (
+                stack.enter_context(_ours(index_dir, _WORKERS, f"--event_dir={work / 'events'}")),
+                ours,
+            ),
             "amzn_match, hybrid, 1 worker": (stack.enter_context(_ours(index_dir, 1)), ours),
             "Meilisearch, lexical": (stack.enter_context(_meilisearch(work)), meilisearch),
             f"Tantivy, model2vec and Faiss, {_WORKERS} workers": (stack_server, ours),
@@ -133,9 +137,9 @@ def _distinct_queries(log: str) -> list[str]:
     return list(np.random.default_rng(0).permutation(sorted({str(t).lower() for t in texts})))
 
 
-def _ours(index_dir: Path, workers: int) -> contextlib.AbstractContextManager[Server]:
+def _ours(index_dir: Path, workers: int, *flags: str) -> contextlib.AbstractContextManager[Server]:
     return serving(
-        "amzn_match.serve", f"--index_dir={index_dir}", "--port=0", f"--workers={workers}"
+        "amzn_match.serve", f"--index_dir={index_dir}", "--port=0", f"--workers={workers}", *flags
     )
 
 

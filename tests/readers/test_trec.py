@@ -16,7 +16,7 @@ def test_queries_as_a_spreadsheet_saves_them(tmp_path):
 
 def test_a_run_keeps_ids_with_spaces_in_one_field(tmp_path):
     write_run(tmp_path / "run", [("q", [("a b", 2.0), ("c", 1.0), ("d", 1.0)])], "t")
-    assert read_run(str(tmp_path / "run")) == {"q": ["a%20b", "d", "c"]}
+    assert read_run(str(tmp_path / "run")) == ({"q": ["a%20b", "c", "d"]}, [])
 
 
 @pytest.mark.parametrize(

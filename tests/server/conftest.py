@@ -4,19 +4,17 @@ import shutil
 
 import httpx
 import pytest
-from playwright.sync_api import sync_playwright
 
 from amzn_match.stages.index import update_index
 
-CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
 SCRIPT_TITLE = "Hammock <script>window.broken = true</script><img src=x onerror='window.broken=1'>"
 
 
 @pytest.fixture(scope="session")
 def serving(start):
     @contextlib.contextmanager
-    def serve(index_dir, **settings):
-        process = start("serve", index_dir=index_dir, port=0, **settings)
+    def serve(index_dir, *flags, **settings):
+        process = start("serve", *flags, index_dir=index_dir, port=0, **settings)
         try:
             line = process.stdout.readline()
             assert line.startswith("Serving"), process.stderr.read()
@@ -46,28 +44,3 @@ def server(demo, serving, tmp_path_factory):
     with serving(folder / "index") as client:
         client.index_dir = folder / "index"
         yield client
-
-
-@pytest.fixture
-def open_page(request):
-    """Opens an address in Chromium, where a script's error or a call to another host fails."""
-    if not (CHROMIUM or request.node.get_closest_marker("services")):
-        pytest.skip("Chromium is not on PATH")
-    faults = []
-
-    def refuse(route):
-        faults.append(route.request.url)
-        route.abort()
-
-    def open_address(address, **options):
-        page = browser.new_page(**options)
-        page.route(lambda url: not url.startswith("http://127.0.0.1:"), refuse)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.goto(address)
-        return page
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-quic"])
-        yield open_address
-        browser.close()
-    assert faults == []

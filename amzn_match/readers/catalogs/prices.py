@@ -74,14 +74,14 @@ def _has_sale_dates(rows: Rows) -> np.ndarray:
 
 
 def _amounts(name: str, cells: pa.Array, rows: Rows) -> tuple[np.ndarray, pa.Array]:
-    """Each row's amount or NaN, and its currency."""
-    amounts, currencies = _parse_prices(cells)
+    amounts, currencies = parse_prices(cells)
     amounts[amounts < 0] = np.nan
     rows.note_unknown(name, cells, ~np.isnan(amounts), "it is no price")
     return amounts / (100 if "cents" in name_words(name).split() else 1), currencies
 
 
-def _parse_prices(cells: pa.Array) -> tuple[np.ndarray, pa.Array]:
+def parse_prices(cells: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """Each cell's amount or NaN, and its currency."""
     values, value_of_row = distinct(cells)
     mark = find_decimal_mark(texts := values.to_pylist())
     amounts, currencies = zip(*(parse_price(text, mark) for text in texts), strict=True)
@@ -99,6 +99,6 @@ def as_numbers_if_possible(cells: pa.Array, kind: str) -> pa.Array:
     """A column stays text unless every value is a number, so that none is lost."""
     if kind not in (Kind.MONEY, Kind.NUMBER) or matching(pc.unique(cells), _CODE).any():
         return cells
-    numbers = _parse_prices(cells)[0] if kind == Kind.MONEY else parse_numbers(cells, ".")
+    numbers = parse_prices(cells)[0] if kind == Kind.MONEY else parse_numbers(cells, ".")
     is_whole = (np.isnan(numbers) == is_blank(cells)).all()
     return pa.array(numbers, from_pandas=True) if is_whole else cells

@@ -22,7 +22,7 @@ from amzn_match.readers.formats.files import (
 from amzn_match.schema import spelling_key, trec_id
 
 _QUERY_ID_HEADERS = {"id", "qid", "queryid"}
-_QRELS = "query_id 0 product_id grade"
+_QRELS, _RUN = "query_id 0 product_id grade", "query_id Q0 product_id rank score tag"
 
 
 def read_queries(path: str, encoding: str = "utf-8") -> dict[str, str]:
@@ -55,15 +55,18 @@ def is_qrels(file: Piece, encoding: str) -> bool:
 
 def read_qrels(path: str, encoding: str = "utf-8") -> dict[str, dict[str, float]]:
     """Reads each query's grades by product."""
-    return _read_numbers(path, encoding, _QRELS, number_field=3)
+    grades: dict[str, dict[str, float]] = {}
+    for _, fields, grade in _split(path, encoding, _QRELS, number_field=3):
+        grades.setdefault(fields[0], {})[fields[2]] = grade
+    return grades
 
 
 def read_qrels_batch(file: Piece, encoding: str) -> Batch:
     """query_id, product_id and label, as any other file of judgments gives them."""
-    lines = list(_fields(file.location, encoding, _QRELS, number_field=3))
+    lines = list(_split(file.location, encoding, _QRELS, number_field=3))
     columns = {
-        "query_id": [query for _, query, _, _ in lines],
-        "product_id": [_plain_id(product) for _, _, product, _ in lines],
+        "query_id": [fields[0] for _, fields, _ in lines],
+        "product_id": [_plain_id(fields[2]) for _, fields, _ in lines],
         "label": [f"{grade:f}" for *_, grade in lines],
     }
     table = pa.table(columns, pa.schema(dict.fromkeys(columns, pa.string())))
@@ -75,13 +78,24 @@ def _plain_id(name: str) -> str:
     return plain if trec_id(plain) == name else name
 
 
-def read_run(path: str, encoding: str = "utf-8") -> dict[str, list[str]]:
-    """Reads each query's products in trec_eval's order: by score, then by id, both descending."""
-    run = _read_numbers(path, encoding, "query_id Q0 product_id rank score tag", number_field=4)
-    return {
-        query: sorted(scores, key=lambda product: (scores[product], product), reverse=True)
-        for query, scores in run.items()
-    }
+def read_run(path: str, encoding: str = "utf-8") -> tuple[dict[str, list[str]], list[str]]:
+    """Each query's products in order, and notes on how that was decided.
+
+    As for trec_eval, the scores decide. But where they only rise, or tie, the ranks do.
+    """
+    lines: dict[str, dict[str, tuple[float, float]]] = {}
+    for _, fields, score in _split(path, encoding, _RUN, number_field=4):
+        rank = float(fields[3]) if fields[3].isdecimal() else 0
+        lines.setdefault(fields[0], {})[fields[2]] = rank, score
+    run, by_rank = {}, 0
+    for query, own in lines.items():
+        run[query] = sorted(own, key=lambda product: (own[product][1], product), reverse=True)
+        ranks, scores = zip(*sorted(own.values()), strict=True)
+        if len(set(ranks)) == len(own) and list(scores) in (sorted(scores), sorted(scores)[::-1]):
+            run[query] = sorted(own, key=own.__getitem__)
+            by_rank += len(own) > 1 and scores[0] <= scores[-1]
+    note = f"The live run's scores do not fall for {by_rank:,} queries, so its ranks were used."
+    return run, [note] if by_rank > len(run) / 2 else []
 
 
 def write_run(
@@ -96,19 +110,10 @@ def write_run(
     write_text(path, "".join(lines))
 
 
-def _read_numbers(
+def _split(
     path: str, encoding: str, layout: str, number_field: int
-) -> dict[str, dict[str, float]]:
-    numbers: dict[str, dict[str, float]] = {}
-    for _, query, product, number in _fields(path, encoding, layout, number_field):
-        numbers.setdefault(query, {})[product] = number
-    return numbers
-
-
-def _fields(
-    path: str, encoding: str, layout: str, number_field: int
-) -> Iterator[tuple[int, str, str, float]]:
-    """Each line's number, query, product, and grade or score."""
+) -> Iterator[tuple[int, list[str], float]]:
+    """Each line's number, its fields, and its grade or score."""
     for row, line in _lines(path, encoding):
         fields = line.split()
         try:
@@ -118,7 +123,7 @@ def _fields(
         if len(fields) != len(layout.split()) or not math.isfinite(number):
             found = line.strip()[:80]
             raise UserError(f"{path}, line {row}: expected `{layout}`, found {found!r}.")
-        yield row, fields[0], fields[2], number
+        yield row, fields, number
 
 
 def _lines(path: str, encoding: str) -> Iterator[tuple[int, str]]:

@@ -119,6 +119,11 @@ class Offers:
         """The products that have this id, or a variant with it."""
         return np.unique(self.store.offsets.searchsorted(self.store.by_id.find(name), "right") - 1)
 
+    def variant_ids(self, offers: np.ndarray) -> list[str | None]:
+        if not len(self.store.ids.content):
+            return [None] * len(offers)
+        return [name or None for name in self.store.ids.take(offers)]
+
     def fields_of(self, offers: np.ndarray) -> list[dict[str, Any]]:
         """What a hit shows of each."""
         labels, width = self.store.labels, len(self._shown_labels)

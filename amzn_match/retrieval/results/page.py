@@ -44,8 +44,9 @@ def make_hits(
     catalog: Products, current: Offers, products: np.ndarray, scores: np.ndarray, offers: np.ndarray
 ) -> list[Hit]:
     ids, titles = catalog.ids.take(products), catalog.titles.take(products)
-    variants = (name or None for name in current.store.ids.take(offers))
-    return list(map(Hit, ids, titles, scores.tolist(), variants, current.fields_of(offers)))
+    columns = ids, titles, scores.tolist(), current.variant_ids(offers), current.fields_of(offers)
+    # A batch makes so many that `Hit`'s own constructor, which is in Python, would show.
+    return [tuple.__new__(Hit, row) for row in zip(*columns, strict=True)]
 
 
 def summarize(search: Search) -> tuple[dict[str, dict[str, int]], dict[str, Bounds]]:

@@ -20,6 +20,8 @@ from amzn_match.text import grammar
 _MAX_LOGIT_GAP, _MIN_COSINE_SHARE, _BEST_FEW = 4.0, 0.6, 3
 # Among so many full matches, it must also be as good as the middling one.
 _MANY_FULL_MATCHES = 20
+# The first page needs only the cosine, since one exact title can leave all others far behind.
+_FIRST_PAGE = 10
 _MIN_LOG_PRIOR = -1.5
 # If nearly all of a short query's neighbours pass without its words, more lie behind them.
 _MIN_PASSING_SHARE, _MIN_COSINE_RATIO, _REFERENCE_RANK, _SHORT_QUERY_WORDS = 0.8, 0.8, 10, 2
@@ -63,6 +65,7 @@ class ResultSet:
             least_logit = max(least_logit, logits[of_full[len(of_full) // 2]])
         best = cosines[order[-_BEST_FEW:]]
         least_cosine = max(self._cutoff, _MIN_COSINE_SHARE * best.sum() / len(best))
+        least_logit = min(least_logit, logits[order[-_FIRST_PAGE:][0]])
         passes = is_full | ((logits >= least_logit) & (has_all | (cosines >= least_cosine)))
         for trusted in (self._match.history.products, self._match.part_numbers):
             if len(trusted):
@@ -75,7 +78,9 @@ class ResultSet:
         neighbors, vectors = match.neighbors, match.stores.vectors
         by_likeness = min(len(self.best) - len(self._full_matches), len(neighbors))
         is_too_long = mode == "hybrid" and len(match.query.literal.words) > _SHORT_QUERY_WORDS
-        if is_too_long or by_likeness < _MIN_PASSING_SHARE * match.depth:
+        if is_too_long or by_likeness < match.depth * (
+            _MIN_PASSING_SHARE if mode == "hybrid" else 1
+        ):
             return neighbors[:0]
         vector, floor = match.query.rewrites[0].vector, self._cutoff
         if mode == "hybrid":

@@ -102,7 +102,7 @@ function show(answer, asked, names) {
 
 async function search(asked, names, signal) {
   const facets = names.filter((name) => name !== "price"); // Its bounds come unasked.
-  const own = new URLSearchParams({ k: PAGE_SIZE, facets, multi_select: true, highlight: true, explain: mayExplain });
+  const own = new URLSearchParams({ k: PAGE_SIZE, facets, multi_select: true, highlight: true, log: false, explain: mayExplain });
   try {
     return await ask("search", `${asked}&${own}`, signal);
   } catch (error) {

@@ -1,0 +1,1 @@
+"""Online tests: who sees which ranking, and what the events then say."""
