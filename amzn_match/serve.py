@@ -32,8 +32,8 @@ def run(arguments: Arguments) -> None:
         from amzn_match.cli.workers import exit_on_signals, run_workers
         from amzn_match.server.access import Keys
         from amzn_match.server.app import create_app
-        from amzn_match.server.event_log import EventLog
-        from amzn_match.server.live_index import LiveIndex
+        from amzn_match.server.state.event_log import EventLog
+        from amzn_match.server.state.live_index import LiveIndex
         from amzn_match.server.storefront import Storefront
 
         exit_on_signals()

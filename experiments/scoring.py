@@ -10,8 +10,8 @@ import pyarrow as pa
 from amzn_match.evaluation import metrics
 from amzn_match.readers.judgments.trec import read_qrels, read_queries
 from amzn_match.retrieval.build.catalog import completed
-from amzn_match.retrieval.build.phrases import find_roles, split_catalog
-from amzn_match.retrieval.build.word_stores import build_lexical
+from amzn_match.retrieval.build.words.phrases import find_roles, split_catalog
+from amzn_match.retrieval.build.words.word_stores import build_lexical
 from amzn_match.retrieval.stores.selection import top_rows
 from amzn_match.schema import Tower, trec_id
 from amzn_match.text.columns import normalize_column

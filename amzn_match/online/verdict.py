@@ -21,7 +21,7 @@ _METRICS = {
 }
 # Below these, an interval is not to be trusted.
 _MIN_VISITORS, _MIN_ACTIVE_VISITORS = 100, 20
-_MISMATCH_P_VALUE, _SMALL_CHANGE = 0.001, 0.05
+_MISMATCH_P_VALUE, _SMALL_CHANGE, _HOPELESS = 0.001, 0.05, 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,11 +96,8 @@ class Outcome:
         sizes = {"the difference seen so far": metric.change.value}
         sizes[f"a change of {_SMALL_CHANGE:.0%}"] = _SMALL_CHANGE * usual
         needs = (
-            f"{name} takes about {math.ceil(visitors * (times - 1)):,} more visitors"
-            if (times := metric.change.traffic_needed(size)) > 1
-            else f"{name} would probably have shown by now"
+            f"{name} {_describe_need(metric.change.traffic_needed(size), visitors)}"
             for name, size in sizes.items()
-            if size
         )
         advice = f"To be shown four times in five, {', and '.join(needs)}."
         return f"No verdict by {self.deciding}. {advice}"
@@ -131,6 +128,14 @@ def judge_interleaving(sums: Sums, arms: Sequence[str], deciding: str) -> Outcom
             is_enough = visitors >= _MIN_VISITORS and _are_enough(votes)
             metrics[name] = Metric(shares, new._replace(value=new.value - 0.5), is_enough)
     return Outcome(arms, [visitors], metrics, _deciding(deciding, metrics, "click_through"))
+
+
+def _describe_need(times: float, visitors: int) -> str:
+    if times > _HOPELESS:
+        return f"takes over {_HOPELESS} times this traffic"
+    if times > 1:
+        return f"takes about {math.ceil(visitors * (times - 1)):,} more visitors"
+    return "would probably have shown by now"
 
 
 def _are_enough(values: np.ndarray) -> bool:

@@ -21,7 +21,7 @@ CREATE TABLE kept AS
     QUALIFY (search = '' AND "order" = '')
         OR row_number() OVER (
             PARTITION BY v.visitor, search, "order", event, product ORDER BY time) = 1;
-CREATE TABLE searches AS FROM kept WHERE event = 'search';
+CREATE VIEW searches AS FROM kept WHERE event = 'search';
 """
 _SPLIT = """
 WITH keyed AS (
@@ -50,7 +50,7 @@ FROM sums ORDER BY visitor
 _INTERLEAVED = """
 WITH votes AS (
     SELECT s.visitor, e.event,
-        sum(CASE s.teams[list_position(s.shown, e.product)]
+        sum(CASE s.teams[list_position(s.shown, if(e.parent = '', e.product, e.parent))]
             WHEN '1' THEN 1 WHEN '0' THEN -1 END) AS lead
     FROM searches s JOIN kept e USING (search) WHERE e.event IN ('click', 'purchase')
     GROUP BY s.visitor, search, e.event

@@ -18,8 +18,8 @@ from amzn_match.retrieval.results.highlighting import highlight
 from amzn_match.retrieval.results.page import Hit, make_hits
 from amzn_match.retrieval.results.search import Search
 from amzn_match.schema import Tower
-from amzn_match.server.earlier_models import EarlierModels
 from amzn_match.server.messages import EmbeddingRequest, RerankRequest, SearchRequest
+from amzn_match.server.state.earlier_models import EarlierModels
 
 _MAX_EXPLAINED = 100
 # Work is done in small steps, between which searches get Python's lock.

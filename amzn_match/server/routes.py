@@ -13,7 +13,7 @@ from amzn_match.errors import UnknownProductError, UserError
 from amzn_match.server import algolia, answers, messages
 from amzn_match.server.access import is_storefront
 from amzn_match.server.listening import TOKEN_VARIABLE
-from amzn_match.server.storefront import Storefront, event_record
+from amzn_match.server.storefront import Storefront
 
 _EVENT_SCHEMA = messages.ShopperEvent.model_json_schema()
 _EVENT_BODY = {
@@ -84,7 +84,7 @@ def add_routes(router: APIRouter, storefront: Storefront, has_token: bool) -> No
         if log.error or not log.has_room(len(sent)):
             raise HTTPException(503, "Events cannot be written just now. Send them again later.")
         for each in sent:
-            log.add(each.visitor_id, event_record(each))
+            log.add(each.visitor_id, storefront.event_record(each))
         return json_response({"accepted": len(sent)})
 
     @router.patch("/products/{id:path}", response_model=messages.ChangedProduct)

@@ -9,10 +9,10 @@ from amzn_match.config import CALLER, MODES, OnlineSettings
 from amzn_match.online.assignment import assign_arm, team_draft
 from amzn_match.retrieval.index import Index
 from amzn_match.server import answers
-from amzn_match.server.event_log import EventLog
-from amzn_match.server.live_index import LiveIndex
 from amzn_match.server.messages import SearchRequest, ShopperEvent
 from amzn_match.server.metrics import EMPTY_SEARCHES
+from amzn_match.server.state.event_log import EventLog
+from amzn_match.server.state.live_index import LiveIndex
 
 Answer = dict[str, Any]
 _MAX_INTERLEAVED = 2000
@@ -36,12 +36,9 @@ class Storefront:
 
     @property
     def problems(self) -> list[str]:
-        of_indexes = (
-            problem for live in (self.live, *self._others.values()) for problem in live.problems
-        )
-        return list(
-            filter(None, dict.fromkeys([*of_indexes, self.events.error if self.events else None]))
-        )
+        found = [text for live in (self.live, *self._others.values()) for text in live.problems]
+        found += [self.events.error] if self.events and self.events.error else []
+        return list(dict.fromkeys(found))
 
     def start(self) -> None:
         """In each worker, once it is forked."""
@@ -53,12 +50,8 @@ class Storefront:
             part.stop()
 
     def search(self, request: SearchRequest, is_storefront: bool) -> Answer:
-        if (
-            self._test.interleave
-            and self._is_in_test(request)
-            and request.q.strip()
-            and not request.sort
-        ):
+        is_ranked = request.q.strip() and not request.sort
+        if self._test.interleave and is_ranked and self._is_in_test(request):
             answer, noted = self._interleave(request, is_storefront)
         else:
             index, own, noted = self.choose(request)
@@ -94,6 +87,15 @@ class Storefront:
             self.events.add(request.visitor_id, record | {"query_attributes": attributes})
         return query_id
 
+    def event_record(self, event: ShopperEvent) -> dict[str, Any]:
+        """In UBI's shape. A variant's event also names its product, which is what was shown."""
+        index, record = self.live.current, {"action_name": event.event, "query_id": event.query_id}
+        attributes = event.model_dump(include={"revenue", "order_id"}, exclude_none=True)
+        attributes["object"] = {"object_id": event.product_id}
+        for parent in index.products.ids.take(index.offers.products_of(event.product_id)[:1]):
+            attributes["parent_id"] = parent
+        return record | {"event_attributes": attributes}
+
     def _is_in_test(self, request: SearchRequest) -> bool:
         lacks_ranking = CALLER in self._arms and request.ranking is None
         return bool(self._arms and request.visitor_id) and not (lacks_ranking or request.mode)
@@ -125,10 +127,3 @@ def _answer(arm: str | None, index: Index, request: SearchRequest, is_storefront
     if arm == CALLER:
         return answers.callers_ranking(index, request)
     return answers.search(index, request, is_storefront)
-
-
-def event_record(event: ShopperEvent) -> dict[str, Any]:
-    """In UBI's shape."""
-    attributes = {"object": {"object_id": event.product_id}}
-    attributes |= event.model_dump(include={"revenue", "order_id"}, exclude_none=True)
-    return {"action_name": event.event, "query_id": event.query_id, "event_attributes": attributes}

@@ -38,8 +38,8 @@ from amzn_match.retrieval.build import catalog as stored_catalog
 from amzn_match.retrieval.build import changes as product_changes
 from amzn_match.retrieval.build.behavior import BEHAVIOR_FILE
 from amzn_match.retrieval.build.builder import build_stores, copy_ranking_files
-from amzn_match.retrieval.build.importance import IMPORTANCE_FILE
 from amzn_match.retrieval.build.offers import with_stated_times
+from amzn_match.retrieval.build.words.importance import IMPORTANCE_FILE
 from amzn_match.retrieval.index import MODEL_FOLDER, Index, stored_language
 from amzn_match.retrieval.migration import in_current_format
 from amzn_match.retrieval.ranking.calibration import Calibration

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from amzn_match import artifacts
 from amzn_match.config import ModelSettings, RunSettings, TrainSettings, as_dict
 from amzn_match.retrieval.build.behavior import BEHAVIOR_FILE, summarize_history
-from amzn_match.retrieval.build.importance import IMPORTANCE_FILE, count_terms
+from amzn_match.retrieval.build.words.importance import IMPORTANCE_FILE, count_terms
 from amzn_match.retrieval.ranking.calibration import Calibration
 from amzn_match.retrieval.stores.lexical import stem
 from amzn_match.schema import COMMON_QUERIES_FILE

@@ -4,8 +4,8 @@ import numpy as np
 
 from amzn_match.retrieval.build.behavior import summarize_history
 from amzn_match.retrieval.build.builder import build_stores, encode_products
-from amzn_match.retrieval.build.importance import count_terms
 from amzn_match.retrieval.build.vector_search import kth_best_scores
+from amzn_match.retrieval.build.words.importance import count_terms
 from amzn_match.retrieval.index import Index
 from amzn_match.retrieval.ranking.calibration import Calibration, Cutoff
 from amzn_match.retrieval.ranking.fitting import fit_ranker

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rapidfuzz.distance import OSA
 
-from amzn_match.retrieval.build.importance import build_importance, count_terms
-from amzn_match.retrieval.build.phrases import find_roles, split_catalog
-from amzn_match.retrieval.build.word_stores import build_lexical
+from amzn_match.retrieval.build.words.importance import build_importance, count_terms
+from amzn_match.retrieval.build.words.phrases import find_roles, split_catalog
+from amzn_match.retrieval.build.words.word_stores import build_lexical
 from amzn_match.retrieval.ranking.calibration import Cutoff
 from amzn_match.retrieval.ranking.fitting import fit_ranker
 from amzn_match.retrieval.ranking.ranker import DEFAULT_WEIGHTS, ROW, Evidence, Ranker

@@ -14,7 +14,7 @@ import pytest
 
 from amzn_match.config import DataSettings
 from amzn_match.online.assignment import assign_arm
-from amzn_match.server import event_log
+from amzn_match.server.state import event_log
 from amzn_match.stages.experiment import analyze_experiment
 from amzn_match.stages.index import update_index
 from amzn_match.stages.preprocess import preprocess
@@ -187,14 +187,17 @@ def test_an_ab_test_of_two_modes(demo, demo_index, serving, tmp_path):
 
 
 def test_interleaving_with_the_callers_ranking(demo, demo_index, serving, run, tmp_path):
-    theirs, ours = ["not ours", "00700", "00701"], [h.product_id for h in demo_index.search("sofa")]
+    theirs, ours = (
+        ["not ours", "00700", "00701"],
+        [h.product_id for h in demo_index.search("scarf")],
+    )
     with serving(
         demo[0] / "index", "--interleave", event_dir=tmp_path, arms="caller,hybrid"
     ) as client:
 
         def ask(visitor, **others):
             answer = client.get(
-                "/search", params={"q": "sofa", "visitor_id": visitor, "ranking": theirs, **others}
+                "/search", params={"q": "scarf", "visitor_id": visitor, "ranking": theirs, **others}
             ).json()
             return answer, [hit["product_id"] for hit in answer["hits"]]
 
@@ -204,7 +207,10 @@ def test_interleaving_with_the_callers_ranking(demo, demo_index, serving, run, t
             assert [p for p in shown if p in theirs] == theirs
             assert [p for p in shown if p not in theirs] == ours[:7]
             firsts.add(shown[0])
-            send(client, answer, visitor, ours[0] if int(visitor) % 4 else "not ours", "click")
+            # An event may name a variant of the product that was shown.
+            send(
+                client, answer, visitor, f"{ours[0]}-M" if int(visitor) % 4 else "not ours", "click"
+            )
         assert ask(visitor, offset=4, k=3, log=False)[1] == shown[4:7]
     assert firsts == {theirs[0], ours[0]}
     output = run("experiment", logs=tmp_path).stdout

@@ -14,7 +14,7 @@ import httpx
 import pytest
 
 from amzn_match import Index
-from amzn_match.server import live_index
+from amzn_match.server.state import live_index
 from amzn_match.stages.index import update_index
 
 TOKEN = "a secret of some length"

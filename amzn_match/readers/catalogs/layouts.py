@@ -6,9 +6,9 @@ from amzn_match.config import InputSettings
 from amzn_match.errors import UserError
 from amzn_match.readers.batches import Columns
 from amzn_match.readers.catalogs.layout import Layout
-from amzn_match.readers.catalogs.merchant import MERCHANT
-from amzn_match.readers.catalogs.shopify import SHOPIFY
-from amzn_match.readers.catalogs.woocommerce import WOOCOMMERCE
+from amzn_match.readers.catalogs.systems.merchant import MERCHANT
+from amzn_match.readers.catalogs.systems.shopify import SHOPIFY
+from amzn_match.readers.catalogs.systems.woocommerce import WOOCOMMERCE
 from amzn_match.readers.formats.files import Piece
 from amzn_match.readers.formats.tables import find_layout, read_headers
 

@@ -50,6 +50,7 @@ _PLAIN = Columns(
     },
     flag="log_columns",
 )
+_OF_AN_EVENT = ("revenue", "order_id", "parent_id")
 _LIST = pa.list_(TEXT)
 _OURS = pa.struct(
     {
@@ -57,7 +58,7 @@ _OURS = pa.struct(
         "query_response_hit_ids": _LIST,
         "query_attributes": pa.struct({**texts("test", "arm", "total"), "teams": _LIST}),
         "event_attributes": pa.struct(
-            {"object": pa.struct(texts("object_id")), **texts("revenue", "order_id")}
+            {"object": pa.struct(texts("object_id")), **texts(*_OF_AN_EVENT)}
         ),
     }
 )
@@ -66,6 +67,7 @@ _RENAMED = {
     "search": "query_id",
     "order": "order_id",
     "product": "product_id",
+    "parent": "parent_id",
 }
 
 
@@ -82,7 +84,7 @@ class OnlineTest:
 @dataclasses.dataclass(frozen=True)
 class ArmLog:
     events: pa.Table
-    """visitor, arm, event, search, query, product, order, time, revenue, results, shown, teams."""
+    """As `_cleaned` names them. A text that is not known is blank."""
     test: OnlineTest | None
     """None for a shop's own log."""
     audit: Audit
@@ -110,6 +112,7 @@ def read_arm_log(paths: Sequence[str], reader: LogReader, wanted_test: str | Non
         return ArmLog(events, None, audit, [])
     # A search outside the test, such as one with a mode of its own, says nothing about its arms.
     events = events.filter((pc.field("event") != "search") | (pc.field("test") == chosen[0]))
+    events = events.drop_columns("test")
     others = [test.name for text, test in tests.items() if text != chosen[0]]
     return ArmLog(events, tests[chosen[0]], audit, others)
 
@@ -123,16 +126,17 @@ def _batches(file: Piece, reader: LogReader) -> Iterator[Batch]:
     for batch in read_nested(file, _OURS, reader.inputs):
         record = {name: contiguous(batch.table[name]) for name in batch.table.column_names}
         search, event = record["query_attributes"], record["event_attributes"]
+        is_interleaved = pc.struct_field(search, "teams").is_valid()
         columns = {
             "visitor_id": record["client_id"],
             "event": record["action_name"].fill_null("search"),
             "query_id": record["query_id"],
             "time": record["timestamp"],
-            "shown": record["query_response_hit_ids"],
+            "shown": pc.if_else(is_interleaved, record["query_response_hit_ids"], None),
             "results": pc.struct_field(search, "total"),
             "product_id": pc.struct_field(event, ["object", "object_id"]),
             **{name: pc.struct_field(search, name) for name in ("test", "arm", "teams")},
-            **{name: pc.struct_field(event, name) for name in ("revenue", "order_id")},
+            **{name: pc.struct_field(event, name) for name in _OF_AN_EVENT},
         }
         yield dataclasses.replace(batch, table=pa.table(columns))
 

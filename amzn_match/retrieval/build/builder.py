@@ -9,15 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from amzn_match.hashing import hash_texts
-from amzn_match.retrieval.build import vector_search, word_stores
+from amzn_match.retrieval.build import vector_search
 from amzn_match.retrieval.build.behavior import BEHAVIOR_FILE, join_catalog
 from amzn_match.retrieval.build.catalog import as_strings, completed
 from amzn_match.retrieval.build.codes import build_codes
-from amzn_match.retrieval.build.dictionary import build_dictionary
-from amzn_match.retrieval.build.importance import IMPORTANCE_FILE, build_importance
 from amzn_match.retrieval.build.offers import build_offers
-from amzn_match.retrieval.build.phrases import find_roles, split_catalog
-from amzn_match.retrieval.build.suggestions import build_phrases
+from amzn_match.retrieval.build.words import word_stores
+from amzn_match.retrieval.build.words.dictionary import build_dictionary
+from amzn_match.retrieval.build.words.importance import IMPORTANCE_FILE, build_importance
+from amzn_match.retrieval.build.words.phrases import find_roles, split_catalog
+from amzn_match.retrieval.build.words.suggestions import build_phrases
 from amzn_match.retrieval.lookup import Behavior, Lookup
 from amzn_match.retrieval.offers.offers import Offers
 from amzn_match.retrieval.ranking.calibration import CALIBRATION_FILE

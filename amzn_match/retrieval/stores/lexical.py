@@ -14,7 +14,7 @@ from amzn_match.retrieval.stores.selection import top_places
 from amzn_match.text.hash_table import MISSING, HashTable
 
 OTHER_FIELD_WEIGHT = 0.15
-# How far a product is what a term names, as `build/mentions.py` decides it.
+# How far a product is what a term names, as `build/words/mentions.py` decides it.
 PASSING, ASIDE, FITTING = range(3)
 _NO_FILTER = np.zeros(0, bool)
 

@@ -10,8 +10,8 @@ from farmhash import Fingerprint64
 
 from amzn_match.artifacts.arrays import Strings
 from amzn_match.hashing import hash_texts
-from amzn_match.retrieval.build.mentions import rate_mentions
-from amzn_match.retrieval.build.phrases import CatalogWords
+from amzn_match.retrieval.build.words.mentions import rate_mentions
+from amzn_match.retrieval.build.words.phrases import CatalogWords
 from amzn_match.retrieval.lookup import Aliases, Lookup
 from amzn_match.retrieval.stores.encoder import Encoder
 from amzn_match.retrieval.stores.lexical import OTHER_FIELD_WEIGHT, LexicalIndex, stem

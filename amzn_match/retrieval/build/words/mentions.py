@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from amzn_match.retrieval.build.phrases import CatalogWords
+from amzn_match.retrieval.build.words.phrases import CatalogWords
 from amzn_match.retrieval.stores.lexical import ASIDE, FITTING, PASSING
 from amzn_match.retrieval.stores.product_words import COMPANION, HEAD, NEGATED, PURPOSE
 from amzn_match.schema import OTHER_FIELDS

@@ -13,8 +13,8 @@ from amzn_match.artifacts.manifest import parse_manifest
 from amzn_match.errors import UserError
 from amzn_match.retrieval.index import Index
 from amzn_match.retrieval.migration import in_current_format
-from amzn_match.server.earlier_models import EarlierModels
-from amzn_match.server.live_rules import LiveRules
+from amzn_match.server.state.earlier_models import EarlierModels
+from amzn_match.server.state.live_rules import LiveRules
 
 _POLL_SECONDS, _CHANGES_POLL_SECONDS = 0.5, 0.2
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 1, 60

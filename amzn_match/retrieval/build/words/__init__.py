@@ -1,0 +1,1 @@
+"""The stores that are made of the catalogue's words."""
