@@ -59,6 +59,7 @@ def test_a_change_holds_until_a_later_catalogue_changes_that_value(publish, tmp_
 @pytest.mark.parametrize(
     "rows",
     [
+        [("sku", "id", "price", "stock"), ("not ours", "S", 7.5, "no")],
         [("id", "price", "availability"), ("S", "7.50 USD", "out of stock"), ("new", 1, "")],
         [
             ("Handle", "Variant SKU", "Variant Price", "Variant Inventory Qty"),
@@ -86,6 +87,10 @@ def test_update_with_only_some_columns(publish, write_csv, tmp_path, rows):
         ([("id", "price"), ("S", 1), ("L", "call us")], "'call us' is not understood"),
         ([("id", "price"), ("S", 1), ("S", 2)], "two values of price for 'S'"),
         ([("id", "price"), ("S", 1), ("", 2)], "without an id"),
+        (
+            [("Handle", "SKU", "price"), ("sofa", "S", 1), ("sofa", "", 2)],
+            "variant of sofa without",
+        ),
         ([("id", "price"), ("7", 1)], "none of the ids"),
     ],
 )

@@ -168,7 +168,7 @@ def test_an_ab_test_of_two_modes(demo, demo_index, serving, tmp_path):
                     "click",
                     "purchase",
                     "purchase",
-                    revenue=10,
+                    revenue=1.125,
                 )
         for outside in ("q=sofa", "q=sofa&visitor_id=1&mode=semantic"):
             assert "arm" not in client.get(f"/search?{outside}").json()
@@ -182,7 +182,7 @@ def test_an_ab_test_of_two_modes(demo, demo_index, serving, tmp_path):
     )
     assert (found["click_through"], found["revenue"]) == (
         [0, share],
-        [0, pytest.approx(10 * share)],
+        [0, pytest.approx(1.125 * share)],
     )
 
 

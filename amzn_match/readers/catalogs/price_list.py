@@ -13,6 +13,7 @@ from amzn_match.errors import UserError
 from amzn_match.readers.batches import Columns
 from amzn_match.readers.catalogs import prices
 from amzn_match.readers.catalogs.kinds import Kind, infer_kind, name_words
+from amzn_match.readers.catalogs.layout import Rows
 from amzn_match.readers.catalogs.layouts import LAYOUTS
 from amzn_match.readers.catalogs.reader import join_batches
 from amzn_match.readers.cells import first_filled, is_blank
@@ -20,13 +21,14 @@ from amzn_match.readers.formats.files import Piece
 from amzn_match.readers.formats.tables import find_layout, is_empty, read_batches, read_headers
 from amzn_match.schema import IN_STOCK, PRICE
 
-_SPELLINGS = {
-    "variant_id": ["variant_id", "Variant SKU", "SKU"],
-    "product_id": ["product_id", "id", "Handle", "URL handle"],
+# The first of these that a row has is its id.
+_IDS = {
+    "variant_id": ["variant_id", "Variant SKU"],
+    "product_id": ["product_id", "id"],
+    "sku": ["SKU"],
+    "handle": ["Handle", "URL handle"],
 }
-_COLUMNS = Columns(
-    ("product_id",), None, _SPELLINGS, {"product_id": ["variant_id"]}, "catalog_columns"
-)
+_COLUMNS = Columns(("product_id",), None, _IDS, {"product_id": list(_IDS)}, "catalog_columns")
 _QUANTITY = r"(variant )?(inventory|(inventory |stock )?(qty|quantity))"
 
 
@@ -41,10 +43,8 @@ def read_price_list(
     paths: Sequence[str], inputs: InputSettings, data: DataSettings
 ) -> PriceList | None:
     """None if the files are a catalogue: they have titles, or neither prices nor stock."""
-    files, renamed = (
-        [f for f in map(Piece, paths) if not is_empty(f)],
-        name_pairs(data.catalog_columns),
-    )
+    files = [file for file in map(Piece, paths) if not is_empty(file)]
+    renamed = name_pairs(data.catalog_columns)
     columns = _COLUMNS.renamed(pair for pair in renamed if pair[0] == "product_id")
     titled = {name: layout.columns.renamed(renamed) for name, layout in LAYOUTS.items()}
     headers = [read_headers(file, inputs) for file in files]
@@ -53,8 +53,7 @@ def read_price_list(
     ):
         return None
     rows = join_batches([batch for file in files for batch in read_batches(file, columns, inputs)])
-    # Shopify and spreadsheets put an apostrophe before an id with leading zeros.
-    ids = pc.replace_substring_regex(first_filled(*map(rows.pop, _SPELLINGS)), "^'", "")
+    ids = _pop_ids(paths[0], rows)
     kinds = {name: kind for name, cells in rows.cells.items() if (kind := _kind(name, cells))}
     fields, used = prices.read_offer({name: rows.cells[name] for name in kinds}, kinds, rows)
     if not used and (kinds or not rows.cells):
@@ -75,6 +74,22 @@ def read_price_list(
         for change in _changes(paths[0], ids, name, fields[name])
     ]
     return PriceList(changes, f"Read as changes of price and stock, from {', '.join(used)}.")
+
+
+def _pop_ids(path: str, rows: Rows) -> pa.Array:
+    """A product's id changes all of its variants, so it must not stand in for one variant's."""
+    columns = list(map(rows.pop, _IDS))
+    ids = first_filled(*columns)
+    for column in columns[1:]:
+        is_own_id = pc.equal(ids, column).to_numpy(False) & ~is_blank(ids)
+        if len(
+            both := ids.filter(is_own_id & pc.is_in(ids, column.filter(~is_own_id)).to_numpy(False))
+        ):
+            raise UserError(
+                f"{path} has a variant of {both[0]} without an id. Add it, or delete that row."
+            )
+    # Shopify and spreadsheets put an apostrophe before an id with leading zeros.
+    return pc.replace_substring_regex(ids, "^'", "")
 
 
 def _kind(name: str, cells: pa.Array) -> Kind | None:

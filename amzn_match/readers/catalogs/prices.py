@@ -80,10 +80,10 @@ def _amounts(name: str, cells: pa.Array, rows: Rows) -> tuple[np.ndarray, pa.Arr
     return amounts / (100 if "cents" in name_words(name).split() else 1), currencies
 
 
-def parse_prices(cells: pa.Array) -> tuple[np.ndarray, pa.Array]:
+def parse_prices(cells: pa.Array, decimal_mark: str = "") -> tuple[np.ndarray, pa.Array]:
     """Each cell's amount or NaN, and its currency."""
     values, value_of_row = distinct(cells)
-    mark = find_decimal_mark(texts := values.to_pylist())
+    mark = find_decimal_mark(texts := values.to_pylist(), decimal_mark)
     amounts, currencies = zip(*(parse_price(text, mark) for text in texts), strict=True)
     return np.array(amounts)[value_of_row], pa.array(currencies, TEXT).take(value_of_row)
 

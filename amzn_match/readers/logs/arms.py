@@ -167,7 +167,7 @@ def _cleaned(batch: Batch, reader: LogReader) -> tuple[pa.Table, Audit]:
     sieve.drop(OTHER_EVENT, (event < 0) | (event > SEARCH), "event")
     sieve.drop("no visitor or query id", is_blank(columns["visitor"]) & is_blank(columns["search"]))
     for name in ("revenue", "results"):
-        numbers = parse_prices(cells := column(name))[0] if size else np.zeros(0)
+        numbers = parse_prices(cells := column(name), ".")[0] if size else np.zeros(0)
         if size and len(wrong := np.flatnonzero(np.isnan(numbers) & ~is_blank(cells) & sieve.kept)):
             raise UserError(
                 f"{batch.path}, row {batch.rows[wrong[0]]}: the {name} "
