@@ -19,9 +19,13 @@ _LEXICAL = {"match": {"title": {"query": _QUERY_TEXT, "boost": 0.01}}}
 def write_opensearch(source: ProductVectors, settings: VectorSettings, folder: Path) -> None:
     method = {"name": "hnsw", "engine": "lucene", "space_type": "cosinesimil"}
     field = {"type": "knn_vector", "dimension": source.width, "method": method}
-    # OpenSearch takes the cut-off as a score, which for this space is (1 + cosine) / 2.
-    semantic = {"vector": _QUERY_VECTOR, "min_score": round((1 + source.cutoff) / 2, 4)}
-    query = {"query": {"bool": {"should": [_LEXICAL, {"knn": {settings.name: semantic}}]}}}
+    nearest = {"vector": _QUERY_VECTOR, "k": _K, "method_parameters": {"ef_search": 10 * _K}}
+    # The cut-off is a score, (1 + cosine) / 2. As knn's own min_score, it loses most matches.
+    semantic = {
+        "query": {"knn": {settings.name: nearest}},
+        "min_score": round((1 + source.cutoff) / 2, 4),
+    }
+    query = {"query": {"bool": {"should": [_LEXICAL, {"function_score": semantic}]}}}
     _write(source, settings, folder, field, query)
 
 

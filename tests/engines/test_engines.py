@@ -59,7 +59,7 @@ def test_bulk_files_touch_only_the_vector_and_the_cutoff_is_translated(source, t
     query = json.loads((tmp_path / "query.json").read_text())
     cosine = index.calibration.cutoff.score_for(None)
     if engine == "opensearch":
-        score = query["query"]["bool"]["should"][1]["knn"]["v"]["min_score"]
+        score = query["query"]["bool"]["should"][1]["function_score"]["min_score"]
         assert 2 * score - 1 == pytest.approx(cosine)
     else:
         assert query["knn"]["similarity"] == pytest.approx(cosine)

@@ -39,14 +39,16 @@ def test_our_vector_query_finds_what_semantic_search_does(engine, demo_index):
         vector = json.dumps(demo_index.encode(text).tolist())
         body = template.replace('"QUERY_VECTOR"', vector).replace("QUERY_TEXT", text)
         theirs = {name: 2 * score - 1 for name, score in search(json.loads(body)).items()}
-        ours = {h.product_id: h.score for h in demo_index.search(text, mode="semantic", k=100)}
-        edge = (
-            min(ours.values())
-            if len(ours) == 100
-            else demo_index.calibration.cutoff.score_for(None)
+        hits = demo_index.search(text, mode="semantic", k=1000, cutoff=False)
+        ours, cutoff = (
+            {h.product_id: h.score for h in hits},
+            demo_index.calibration.cutoff.score_for(None),
         )
-        for name in ours | theirs:
-            assert theirs.get(name, edge) == pytest.approx(ours.get(name, edge), abs=0.01)
+        assert theirs == pytest.approx({name: ours[name] for name in theirs}, abs=0.01)
+        assert min(theirs.values()) >= cutoff - 0.001
+        # Its graph search is approximate, and differs from one build to the next.
+        passing = {hit.product_id for hit in hits[:100] if hit.score >= cutoff}
+        assert len(passing & theirs.keys()) >= 0.9 * len(passing) > 5
 
 
 def test_our_ranking_leads_and_the_engine_filters_and_adds_its_own(engine, demo_index):
