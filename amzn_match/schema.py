@@ -9,6 +9,12 @@ RELEASE = "0.3.0"
 
 MAX_QUERY_CHARACTERS, MAX_TEXT_CHARACTERS = 1000, 4096
 
+# Taken for an id, one of these would tie together rows that have nothing in common.
+NO_ID_PATTERN = (
+    r"(?i)|-1?|null|none|nil|nan|#?n/?a|\\N|undefined|unknown|anonymous|guest|\(not set\)|<na>"
+    r"|0{8}(?:-?0+)*"
+)
+
 
 class Event(enum.IntEnum):
     """What a shopper did with a product, from the weakest signal to the strongest."""

@@ -15,11 +15,6 @@ VALUE_SEPARATOR = "\x1f"
 """Between the values of a list, or of a repeated column. In a text it counts as white space."""
 NULL = r"NULL|\\N"
 """What a database writes for a missing value."""
-# Taken for an id, one of these would tie together rows that have nothing in common.
-NO_ID_PATTERN = (
-    r"(?i)|-1?|null|none|nil|nan|#?n/?a|\\N|undefined|unknown|anonymous|guest|\(not set\)|<na>"
-    r"|0{8}(?:-?0+)*"
-)
 TOTAL = r"(?i)(?:grand |sub ?)?totals?:?|summe|gesamt(?:ergebnis)?|total général|totale|合計|总计"
 """What a report or a spreadsheet calls its last row."""
 

@@ -1,9 +1,11 @@
 """The API's requests and responses, with its limits."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     Field,
     StringConstraints,
@@ -12,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from amzn_match.schema import MAX_QUERY_CHARACTERS, MAX_TEXT_CHARACTERS
+from amzn_match.schema import MAX_QUERY_CHARACTERS, MAX_TEXT_CHARACTERS, NO_ID_PATTERN
 
 MAX_K, MAX_FILTERS, MAX_BATCH = 1000, 100, 2048
 # A character takes up to 12 bytes, in an address as in JSON. An address must stay below 64 KB.
@@ -22,6 +24,14 @@ _MAX_OFFSET, _MAX_SUGGESTIONS, _MAX_DOCUMENTS = 100_000_000, 20, 10_000
 
 Text = Annotated[str, StringConstraints(max_length=MAX_TEXT_CHARACTERS)]
 Id = Annotated[str, StringConstraints(max_length=500)]
+
+
+def _without_placeholder(name: str | None) -> str | None:
+    """Once it is hashed, `undefined` would pass for one very busy visitor."""
+    return None if re.fullmatch(f"{NO_ID_PATTERN}|0", (name or "").strip()) else name
+
+
+VisitorId = Annotated[Id | None, AfterValidator(_without_placeholder)]
 
 
 class SearchRequest(BaseModel, extra="forbid"):
@@ -54,7 +64,7 @@ class SearchRequest(BaseModel, extra="forbid"):
     explain: bool = Field(
         default=False, description="Say what drove each of the first 100 matches."
     )
-    visitor_id: Id | None = Field(default=None, description="For the log, and for an online test.")
+    visitor_id: VisitorId = Field(default=None, description="For the log, and for an online test.")
     ranking: Annotated[list[Id], Field(max_length=MAX_K)] | None = Field(
         default=None,
         description="For a test with the arm `caller`: your engine's ids, from its first.",
@@ -142,7 +152,7 @@ class ShopperEvent(BaseModel, extra="forbid", coerce_numbers_to_str=True):
     event: Literal["click", "add_to_cart", "purchase"]
     product_id: Id = Field(min_length=1)
     query_id: Id | None = None
-    visitor_id: Id | None = None
+    visitor_id: VisitorId = None
     revenue: float | None = Field(None, ge=0, lt=1e15, strict=True, description="Of this product.")
     order_id: Id | None = None
 

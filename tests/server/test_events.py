@@ -152,7 +152,7 @@ def test_an_ab_test_of_two_modes(demo, demo_index, serving, tmp_path):
     with serving(
         demo[0] / "index", event_dir=tmp_path, arms="lexical,hybrid", test_name="t"
     ) as client:
-        for visitor in map(str, range(300)):
+        for visitor in map(str, range(1, 301)):
             answer = client.get("/search", params={"q": "nightstand", "visitor_id": visitor}).json()
             assert answer["arm"] == ("lexical", "hybrid")[assign_arm("t", visitor, 0.5)]
             expected = [
@@ -170,7 +170,11 @@ def test_an_ab_test_of_two_modes(demo, demo_index, serving, tmp_path):
                     "purchase",
                     revenue=1.125,
                 )
-        for outside in ("q=sofa", "q=sofa&visitor_id=1&mode=semantic"):
+        for outside in (
+            "q=sofa",
+            "q=sofa&visitor_id=undefined",
+            "q=sofa&visitor_id=1&mode=semantic",
+        ):
             assert "arm" not in client.get(f"/search?{outside}").json()
     outcome = analyze_experiment([tmp_path / "*.jsonl"])
     found = {name: [arm.value for arm in each.arms] for name, each in outcome.metrics.items()}
@@ -202,7 +206,7 @@ def test_interleaving_with_the_callers_ranking(demo, demo_index, serving, run, t
             return answer, [hit["product_id"] for hit in answer["hits"]]
 
         firsts = set()
-        for visitor in map(str, range(120)):
+        for visitor in map(str, range(1, 121)):
             answer, shown = ask(visitor)
             assert [p for p in shown if p in theirs] == theirs
             assert [p for p in shown if p not in theirs] == ours[:7]
@@ -223,7 +227,7 @@ def test_an_arm_may_be_another_index(demo, serving, run, write_csv, tmp_path):
     with serving(
         demo[0] / "index", event_dir=tmp_path / "events", arms=f"hybrid,{other}"
     ) as client:
-        answers = [client.get(f"/search?q=zither&visitor_id={n}").json() for n in range(20)]
+        answers = [client.get(f"/search?q=zither&visitor_id=v{n}").json() for n in range(20)]
     assert {(a["arm"], a["total"] > 0) for a in answers} == {
         ("hybrid", False),
         (f"{tmp_path.name}/other", True),

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from amzn_match.amounts import CURRENCY
-from amzn_match.readers.cells import NO_ID_PATTERN, VALUE_SEPARATOR, is_blank, matching
-from amzn_match.schema import spelling_key
+from amzn_match.readers.cells import VALUE_SEPARATOR, is_blank, matching
+from amzn_match.schema import NO_ID_PATTERN, spelling_key
 
 
 class Kind(enum.StrEnum):

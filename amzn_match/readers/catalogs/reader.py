@@ -18,7 +18,6 @@ from amzn_match.readers.catalogs.markup import unescape_entities
 from amzn_match.readers.catalogs.products import PRODUCTS, fold_variants
 from amzn_match.readers.catalogs.schema import CatalogSchema, resolve_columns
 from amzn_match.readers.cells import (
-    NO_ID_PATTERN,
     NULL,
     TOTAL,
     blanked,
@@ -30,6 +29,7 @@ from amzn_match.readers.cells import (
 )
 from amzn_match.readers.formats.files import Piece
 from amzn_match.readers.formats.tables import is_empty, read_batches, refuse_malformed
+from amzn_match.schema import NO_ID_PATTERN
 
 _HIDDEN = "a draft, or archived, unlisted or unpublished"
 _IDS = ("product_id", "parent_id")

@@ -14,7 +14,6 @@ from amzn_match.readers.audit import EMPTY_ROW, Audit, Sieve
 from amzn_match.readers.batches import Batch, Columns
 from amzn_match.readers.catalogs.prices import parse_prices
 from amzn_match.readers.cells import (
-    NO_ID_PATTERN,
     NULL,
     blanked,
     contiguous,
@@ -38,7 +37,7 @@ from amzn_match.readers.logs.events import ACTIONS, OTHER_EVENT, SEARCH, UNKNOWN
 from amzn_match.readers.logs.nested import TEXT, texts
 from amzn_match.readers.logs.reader import LogReader
 from amzn_match.readers.logs.schema import VISITOR_COLUMNS
-from amzn_match.schema import spelling_key
+from amzn_match.schema import NO_ID_PATTERN, spelling_key
 
 _PLAIN = Columns(
     ("visitor_id", "arm", "event"),

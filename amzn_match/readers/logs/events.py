@@ -11,7 +11,6 @@ from amzn_match.errors import UserError
 from amzn_match.readers.audit import EMPTY_ROW, TOTAL_ROW, Audit, Sieve
 from amzn_match.readers.batches import Batch
 from amzn_match.readers.cells import (
-    NO_ID_PATTERN,
     NULL,
     TOTAL,
     blanked,
@@ -25,7 +24,7 @@ from amzn_match.readers.cells import (
 )
 from amzn_match.readers.logs.schema import LogSchema
 from amzn_match.readers.logs.times import FIRST_YEAR, LAST_YEAR, NO_TIME, TimeFormat
-from amzn_match.schema import MAX_QUERY_CHARACTERS, Event, spelling_key
+from amzn_match.schema import MAX_QUERY_CHARACTERS, NO_ID_PATTERN, Event, spelling_key
 
 NO_ID = 0
 # Beside the events on a product: a search, a visitor's turn to something else, and a list that is

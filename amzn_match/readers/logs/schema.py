@@ -6,8 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from amzn_match.readers.cells import NO_ID_PATTERN, distinct, matching, trimmed
+from amzn_match.readers.cells import distinct, matching, trimmed
 from amzn_match.readers.logs.times import TimeFormat
+from amzn_match.schema import NO_ID_PATTERN
 
 VISITOR_COLUMNS = ("visitor_id", "client_id", "user_id", "session_id")
 _MAX_SERVICES, _MIN_SEARCHES_OF_A_SERVICE = 3, 10

@@ -78,9 +78,8 @@ class ResultSet:
         neighbors, vectors = match.neighbors, match.stores.vectors
         by_likeness = min(len(self.best) - len(self._full_matches), len(neighbors))
         is_too_long = mode == "hybrid" and len(match.query.literal.words) > _SHORT_QUERY_WORDS
-        if is_too_long or by_likeness < match.depth * (
-            _MIN_PASSING_SHARE if mode == "hybrid" else 1
-        ):
+        needed = match.depth * (_MIN_PASSING_SHARE if mode == "hybrid" else 1)
+        if is_too_long or by_likeness < needed:
             return neighbors[:0]
         vector, floor = match.query.rewrites[0].vector, self._cutoff
         if mode == "hybrid":

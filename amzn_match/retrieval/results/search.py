@@ -175,10 +175,9 @@ class Search:
         keys, products = self.sort_keys(selection.offers), selection.products
         scores = np.zeros(len(products), np.float32)
         if self._result_set:
-            passes = is_in(self._result_set.best, products)
-            scores[products.searchsorted(self._result_set.best[passes])] = self._result_set.scores[
-                passes
-            ]
+            scored, known = self._result_set.best, self._result_set.scores
+            passes = is_in(scored, products)
+            scores[products.searchsorted(scored[passes])] = known[passes]
         keys = selection.lowest(keys)
         near = _lowest_with_ties(count, keys)
         products, scores = products[near], scores[near]

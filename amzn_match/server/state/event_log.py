@@ -22,6 +22,8 @@ _FLUSH_SECONDS, _STOP_SECONDS = 0.25, 3
 _MAX_WAITING, _AT_ONCE = 20_000, 2000
 _MAX_FILE_BYTES, _MAX_FILE_SECONDS = 64 << 20, 3600
 _SALT_FILE = ".salt"
+_Entry = tuple[float, str | None, dict[str, Any]]
+"""A time, a visitor and a record."""
 _log = logging.getLogger(__name__)
 
 
@@ -30,13 +32,9 @@ class EventLog:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._salt = folder, _read_salt(folder)
-        self._waiting: collections.deque[tuple[float, str | None, dict[str, Any]]] = (
-            collections.deque()
-        )
-        self._stopped, self._writer = (
-            threading.Event(),
-            threading.Thread(target=self._run, daemon=True),
-        )
+        self._waiting: collections.deque[_Entry] = collections.deque()
+        self._stopped = threading.Event()
+        self._writer: threading.Thread | None = None
         self._file: Path | None = None
         self._size, self._opened_at = 0, 0.0
         self.error: str | None = None
@@ -57,7 +55,8 @@ class EventLog:
 
     def stop(self) -> None:
         self._stopped.set()
-        self._writer.join(_STOP_SECONDS)
+        if self._writer:
+            self._writer.join(_STOP_SECONDS)
 
     def _run(self) -> None:
         while not self._stopped.wait(_FLUSH_SECONDS):
@@ -73,10 +72,8 @@ class EventLog:
                 self.error = None
             except OSError as error:
                 self._waiting.extendleft(reversed(some))
-                message, self._file = (
-                    f"Cannot write events to {self._folder}: {error.strerror}.",
-                    None,
-                )
+                self._file = None
+                message = f"Cannot write events to {self._folder}: {error.strerror}."
                 if message != self.error:
                     _log.warning("%s", message)
                 self.error = message
