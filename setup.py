@@ -60,8 +60,9 @@ setup(
     else SERVING + REST,
     extras_require={
         "dask": ["apache-beam[dask]"],
+        "s3": ["apache-beam[aws]"],
         "dev": [
-            "apache-beam[dask]",
+            "apache-beam[aws,dask]",
             "bm25s",
             "cohere",
             "httpx",

@@ -185,8 +185,12 @@ class DataSettings(Settings):
         "its page's path.",
     )
     max_lost_share: float = setting(0.5, "Stop if a larger share of the log's rows is unusable.")
-    partitions: int = setting(
-        8, "Parts that the log is counted in, and files written.", least=1, below=1 << 16
+    partitions: int | None = setting(
+        None,
+        "Parts that the log is counted in, and files written. Default: one for every two million "
+        "events, and at least 8.",
+        least=1,
+        below=1 << 16,
     )
 
     def __post_init__(self) -> None:

@@ -13,13 +13,13 @@ def run(arguments: Arguments) -> None:
     preprocess(
         arguments.logs,
         arguments["catalog"],
-        arguments.path("data_dir"),
+        arguments.path("data_dir", may_be_url=True),
         arguments.settings(DataSettings),
         arguments.settings(TokenSettings),
         arguments.settings(InputSettings),
         arguments["seed"],
         arguments["beam_option"],
-        arguments.path("scratch_dir"),
+        arguments.path("scratch_dir", may_be_url=True),
         arguments.path("judged_queries"),
     )
 

@@ -82,5 +82,7 @@ HISTORY_FILES = "history-*.parquet"
 QRELS_FILE = "qrels.txt"
 QUERIES_FILE = "queries.tsv"
 RECORD_FILES = "train-*.tfrecord"
+RANDOM_RECORD_FILES = "train-*-random.tfrecord"
+"""Those of RECORD_FILES with the random pairs, which the default recipe does not read."""
 VOCABULARY_FILE = "vocabulary.tsv"
 COMMON_QUERIES_FILE = "common_queries.parquet"  # It travels on to the index.

@@ -2,11 +2,12 @@
 
 import contextlib
 import glob
+import io
 import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,6 +16,7 @@ from amzn_match.artifacts import content_digest
 from amzn_match.errors import UserError
 
 _UNCOMPRESSED = "uncompressed"
+_READ_AHEAD_BYTES, _COPY_BYTES = 1 << 20, 16 << 20
 
 
 def _file_systems() -> Any:
@@ -22,6 +24,13 @@ def _file_systems() -> Any:
     from apache_beam.io.filesystems import FileSystems
 
     return FileSystems
+
+
+def configure(beam_options: Sequence[str]) -> None:
+    """Gives the file systems their options, such as --s3_endpoint_url."""
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    _file_systems().set_options(PipelineOptions(list(beam_options)))
 
 
 def is_url(path: str) -> bool:
@@ -47,9 +56,11 @@ def match(pattern: str) -> list[str]:
     return sorted(filter(os.path.isfile, matches))
 
 
-def list_folder(folder: str, pattern: str) -> list[str]:
-    paths = match(f"{glob.escape(folder)}/{pattern}")
-    return [path.rpartition("/")[2] for path in paths]
+def sizes(url: str) -> dict[str, int]:
+    """The files directly within a URL's folder, by name."""
+    check_scheme(url)
+    files = _file_systems().match([f"{url}/*"])[0].metadata_list
+    return {file.path.rpartition("/")[2]: file.size_in_bytes for file in files}
 
 
 def check_scheme(url: str) -> None:
@@ -67,9 +78,16 @@ def absolute(path: str) -> str:
 
 
 def open_file(path: str) -> BinaryIO:
-    if is_url(path):
-        return _file_systems().open(path, compression_type=_UNCOMPRESSED)
-    return open(path, "rb")
+    if not is_url(path):
+        return open(path, "rb")
+    file = _file_systems().open(path, compression_type=_UNCOMPRESSED)
+    # Beam would fetch 16 MB for the first byte, and for the first after each seek.
+    is_buffered = isinstance(file, io.BufferedReader)
+    return io.BufferedReader(file.detach(), _READ_AHEAD_BYTES) if is_buffered else file
+
+
+def create(path: str) -> BinaryIO:
+    return _file_systems().create(path, compression_type=_UNCOMPRESSED)
 
 
 def size(path: str) -> int:
@@ -102,21 +120,30 @@ def digest(path: str) -> str:
 def creating(path: str) -> Iterator[BinaryIO]:
     """The file appears whole, also while a runner's second try of the task writes it too."""
     partial = f"{path}.{uuid.uuid4().hex}.partial"
-    with _file_systems().create(partial, compression_type=_UNCOMPRESSED) as file:
+    with create(partial) as file:
         yield file
     _file_systems().rename([partial], [path])
 
 
+def copy(source: str, target: str) -> None:
+    with open_file(source) as file, create(target) as copied:
+        shutil.copyfileobj(file, copied, _COPY_BYTES)
+
+
 def move_here(path: str, target: Path) -> None:
-    if not is_url(path):
+    if is_url(path):
+        copy(path, str(target))
+    else:
         shutil.move(path, target)
-        return
-    with open_file(path) as source, open(target, "wb") as copy:
-        shutil.copyfileobj(source, copy)
+
+
+def delete(urls: list[str]) -> None:
+    if urls:
+        _file_systems().delete(urls)
 
 
 def delete_folder(folder: str) -> None:
-    if not is_url(folder):
+    if is_url(folder):
+        delete(match(f"{folder}/**"))
+    else:
         shutil.rmtree(folder, ignore_errors=True)
-    elif files := match(f"{folder}/**"):
-        _file_systems().delete(files)

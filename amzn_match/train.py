@@ -27,7 +27,7 @@ COMMAND = Command(
     "train",
     run,
     required=("data_dir", "model_dir"),
-    optional=("warm_start",),
+    optional=("warm_start", "beam_option"),
     settings=(ModelSettings, TrainSettings, RunSettings, SeedSettings),
 )
 

@@ -1,9 +1,8 @@
 #!/usr/bin/env bash
 # Runs a command with what the tests marked `services` need: PostgreSQL with pgvector, OpenSearch
-# with its k-NN plugin, and InstantSearch. All listens on this machine alone, and goes at the end.
-# It needs micromamba, npm and curl. Downloads are kept in $SERVICES_DIR, if that is set.
+# with its k-NN plugin, InstantSearch, and Flink and SeaweedFS, which their tests start themselves.
+# All listens on this machine alone, and goes at the end. $SERVICES_DIR keeps the downloads.
 set -euo pipefail
-opensearch=3.5.0
 scratch=$(mktemp -d)
 programs=${SERVICES_DIR:-$scratch/programs}
 
@@ -20,21 +19,7 @@ trap stop EXIT
 
 export OPENSEARCH_JAVA_HOME="$programs/lib/jvm"
 engine="$programs/libexec/opensearch"
-if [ ! -e "$programs/complete" ]; then
-    micromamba create --quiet --yes --prefix "$programs" -c conda-forge \
-        postgresql pgvector "opensearch=$opensearch"
-    plugins=https://repo1.maven.org/maven2/org/opensearch/plugin
-    curl --silent --fail --output "$scratch/knn.zip" \
-        "$plugins/opensearch-knn/$opensearch.0/opensearch-knn-$opensearch.0.zip"
-    mkdir -p "$engine/plugins"
-    "$engine/bin/opensearch-plugin" install --silent --batch "file://$scratch/knn.zip" 2>/dev/null
-    for package in algoliasearch@5 instantsearch.js@4; do
-        mkdir -p "$programs/js/${package%@*}"
-        archive=$(npm pack --silent --pack-destination "$scratch" "$package" | tail -1)
-        tar -xzf "$scratch/$archive" --strip-components=1 -C "$programs/js/${package%@*}"
-    done
-    touch "$programs/complete"
-fi
+"$(dirname "$0")/services/fetch.sh" "$programs"
 
 state="$scratch/state"
 mkdir -p "$state/logs" "$scratch/bin"
@@ -57,9 +42,10 @@ curl --silent --fail --noproxy '*' --retry 120 --retry-delay 1 --retry-all-error
     "http://127.0.0.1:$port/_cluster/health?wait_for_status=yellow" ||
     { cat "$scratch/opensearch.log"; exit 1; }
 
-ln -s "$programs/bin/psql" "$scratch/bin/"
+ln -s "$programs/bin/psql" "$programs/bin/weed" "$scratch/bin/"
 export PATH="$scratch/bin:$PATH"
 export AMZN_MATCH_TEST_POSTGRES="host=$state user=tests dbname=postgres"
 export AMZN_MATCH_TEST_OPENSEARCH="http://127.0.0.1:$port"
+export AMZN_MATCH_TEST_FLINK_JAR="$programs/flink/flink-job-server.jar"
 export AMZN_MATCH_TEST_JS="$programs/js"
 "$@"

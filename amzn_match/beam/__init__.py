@@ -1,1 +1,1 @@
-"""The Beam job: raw logs to TFRecords, held-out queries and the vocabulary."""
+"""The Beam job: named transforms over Arrow tables, which wire up `amzn_match.preprocessing`."""

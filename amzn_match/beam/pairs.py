@@ -1,149 +1,108 @@
-"""The third pipeline: splits, counts and samples the events, and writes the training pairs."""
+"""Transforms that count events, sample the training pairs, and write their TFRecords."""
 
-import collections
-import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any
 
+import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from amzn_match import storage
-from amzn_match.beam.aggregation import EVENT_KEYS, count_events, sum_by
-from amzn_match.beam.agreement import top_choices
-from amzn_match.beam.holdout import choose_queries
-from amzn_match.beam.runner import Runner
-from amzn_match.beam.same_query import SameQuery
-from amzn_match.beam.sampling import pair_up, sample_classes
-from amzn_match.beam.scratch import Scratch, ShuffleBlock
-from amzn_match.beam.split import Split
-from amzn_match.beam.survey import EventFile, in_groups
-from amzn_match.beam.visitor_sets import ANONYMOUS, known_visitors
+from amzn_match.beam.batches import Outputs, PCollections, count, merge_all
+from amzn_match.beam.reading import count_dropped
+from amzn_match.beam.scratch import StagedCatalog
+from amzn_match.beam.shuffle import Group, GroupInRunner, Shuffle, with_partitions
 from amzn_match.config import DataSettings
-from amzn_match.model.records import HISTORY_SCHEMA, encode_products, write_records
+from amzn_match.model.records import HISTORY_SCHEMA, write_records
+from amzn_match.preprocessing.aggregation import count_events
+from amzn_match.preprocessing.pairs import PairSummary, make_pairs
+from amzn_match.preprocessing.split import NO_SPLIT, Split
 from amzn_match.readers.audit import Audit
-from amzn_match.schema import HISTORY_FILES, RECORD_FILES, Event, Label, Period
-
-HEAVIEST_PAIRS = 10
-_MIN_VISITORS_OF_A_COMMON_QUERY, _MAX_COMMON_QUERIES = 5, 100_000
-_Counted = ShuffleBlock | Event | Audit
-_EVENTS_PER_TASK = 1 << 22
-_IS_HELD_OUT = pc.field("period") == Period.HOLDOUT.value
+from amzn_match.schema import HISTORY_FILES, RANDOM_RECORD_FILES, RECORD_FILES, Event, Label
 
 
-class Written(NamedTuple):
-    """One partition's result."""
+class CountEvents(beam.PTransform):
+    """From tables of credited events to (partition, tables of counts), and audits of outliers.
 
-    positive: Event
-    tally: collections.Counter[str]
-    files: list[str]
-    held_out: ShuffleBlock
-    queries: ShuffleBlock
-    """Those that the vocabulary is counted over, with the set of each one's visitors."""
-    top_choices: ShuffleBlock
-    """A sample of queries, each with the product that it most often led to."""
-    heaviest: list[dict[str, Any]]
-    outliers: Audit
+    It counts each table before the shuffle, so that a query with half of all events stays small.
+    Outliers are judged within a table.
+    """
 
+    def __init__(
+        self, partitions: int, split: Split = NO_SPLIT, group: Group = GroupInRunner
+    ) -> None:
+        super().__init__()
+        self._partitions, self._split, self._group = partitions, split, group
 
-def write_pairs(
-    runner: Runner,
-    files: Sequence[EventFile],
-    catalog: pa.Table,
-    split: Split,
-    data: DataSettings,
-    seed: int,
-) -> list[Written]:
-    if not files:
-        return []
-    products = runner.scratch.write("products", pa.table({"encoded": encode_products(catalog)}))
-    job = _Pairs(runner.scratch, products, split, data, seed)
-    return runner.run("pairs", in_groups(files, _EVENTS_PER_TASK), job.count, job.write_partition)
+    def expand(self, events: beam.PCollection) -> PCollections:
+        step = beam.FlatMap(_count, self._split, self._partitions)
+        counts, outliers = events | "Count" >> Outputs(step, pa.Table, Audit)
+        return (counts,) | Shuffle(self._partitions, self._group), outliers
 
 
-@dataclasses.dataclass(frozen=True)
-class _Pairs:
-    scratch: Scratch
-    products: ShuffleBlock
-    split: Split
-    data: DataSettings
-    seed: int
-    same_query: SameQuery = dataclasses.field(default_factory=SameQuery)
+def _count(events: pa.Table, split: Split, partitions: int) -> Iterator[Any]:
+    counts, keys, outliers = count_events(events, split)
+    count("events counted", len(events))
+    count_dropped(outliers)
+    yield outliers
+    yield with_partitions(counts, keys, partitions)
 
-    def count(self, number: int, files: list[EventFile]) -> Iterator[tuple[int, _Counted]]:
-        """Counts before the shuffle, so that a query with half of all events stays small."""
-        tables = map(_with_visitors, self.scratch.gather(file.block for file in files))
-        counts, keys, outliers = count_events(pa.concat_tables(tables), self.split, self.same_query)
-        blocks = self.scratch.scatter(f"counts-{number:06}", keys % self.data.partitions, counts)
-        yield from blocks
-        yield blocks[0][0], outliers
-        strongest = Event(pc.max(counts.filter(~_IS_HELD_OUT)["event"]).as_py() or 0)
-        yield from ((partition, strongest) for partition in range(self.data.partitions))
 
-    def write_partition(
-        self, partition: int, values: Iterable[_Counted]
-    ) -> Iterator[tuple[int, Written]]:
-        values = list(values)
-        if not (blocks := [value for value in values if isinstance(value, ShuffleBlock)]):
-            return
-        # An impression is never a positive, even in a log that has nothing else.
-        positive = max(Event.CLICK, *(value for value in values if isinstance(value, Event)))
-        if self.data.positive_event != "auto":
-            positive = Event[self.data.positive_event.upper()]
-        counts = sum_by(EVENT_KEYS, self.scratch.gather(blocks))
-        counts = self.same_query.with_one_spelling(counts, counts["rows"].to_numpy())
-        held_out = pair_up(counts.filter(_IS_HELD_OUT), positive)
-        pairs = pair_up(counts.filter(~_IS_HELD_OUT), positive)
+class WritePairs(beam.PTransform):
+    """Samples each partition of `CountEvents`, and writes its TFRecords and history to a folder.
 
-        products = self.scratch.read(self.products)["encoded"].chunk(0)
-        rng = np.random.default_rng([self.seed, partition])
-        sample = sample_classes(pairs, len(products), self.data, rng)
-        part = f"{partition:05}-of-{self.data.partitions:05}"
+    Gives tables of the queries that were trained on, and one `PairSummary`. `positive` is the
+    weakest event that counts as a purchase.
+    """
+
+    def __init__(
+        self,
+        folder: str,
+        catalog: StagedCatalog,
+        partitions: int,
+        positive: Event = Event.PURCHASE,
+        data: DataSettings = DataSettings(),
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        self._write = _WritePartition(folder, catalog, partitions, positive, data, seed)
+
+    def expand(self, counts: beam.PCollection) -> PCollections:
+        write = Outputs(beam.ParDo(self._write), pa.Table, PairSummary)
+        queries, summaries = counts | "Write" >> write
+        return queries, summaries | "Summarize" >> merge_all(PairSummary.merged)
+
+
+class _WritePartition(beam.DoFn):
+    def __init__(
+        self,
+        folder: str,
+        catalog: StagedCatalog,
+        partitions: int,
+        positive: Event,
+        data: DataSettings,
+        seed: int,
+    ) -> None:
+        self._folder, self._catalog, self._partitions = folder, catalog, partitions
+        self._positive, self._data, self._seed = positive, data, seed
+
+    def process(self, partition: tuple[int, Iterable[pa.Table]]) -> Iterator[Any]:
+        number, counts = partition
+        rng = np.random.default_rng([self._seed, number])
+        pairs = make_pairs(counts, self._positive, self._catalog.size, self._data, rng)
+        part = f"{number:05}-of-{self._partitions:05}"
         files = [HISTORY_FILES.replace("*", part)]
-        with storage.creating(self.scratch.path(files[-1])) as file:
-            responded = pc.field("positive") + pc.field("clicked") > 0
-            pq.write_table(pairs.filter(responded).select(HISTORY_SCHEMA.names), file)
-        if len(sample.records):
-            files.append(RECORD_FILES.replace("*", part))
-            with storage.creating(self.scratch.path(files[-1])) as file:
-                write_records(file, sample.records, products)
-
-        labels = np.bincount(sample.records["label"].to_numpy(), minlength=len(Label))
-        tally = collections.Counter({label.name.lower(): int(labels[label]) for label in Label})
-        tally["held_out_rows"] = int(held_out["rows"].to_numpy().sum())
-        tally["rows_without_positive"] = sample.rows_without_positive
-        tally["rows_over_ratio"] = sample.rows_over_ratio
-        chosen = pairs.filter(pc.field("positive") > 0).select(["query", "product", "positive"])
-        chosen = chosen.sort_by([("positive", "descending")])
-        queries = sum_by(["query"], [counts.select(["query", "visitors"])])
-        queries = queries.filter(pc.is_in(queries["query"], chosen["query"].unique()))
-        written = Written(
-            positive,
-            tally,
-            files,
-            self.scratch.write(f"held_out-{part}", choose_queries([held_out])),
-            self.scratch.write(f"queries-{part}", queries.rename_columns({"query": "text"})),
-            self.scratch.write(f"top_choices-{part}", top_choices(chosen)),
-            chosen[:HEAVIEST_PAIRS].to_pylist(),
-            Audit.merged(value for value in values if isinstance(value, Audit)),
-        )
-        yield partition, written
-
-
-def common_queries(queries: Iterable[pa.Table]) -> pa.Table:
-    """The `text` of those that so many visitors typed that they are nobody's secret."""
-    tables = [pa.table({"text": pa.array([], pa.string()), "visitors": np.zeros(0, np.uint8)})]
-    for table in queries:
-        visitors = known_visitors(table["visitors"].to_numpy())
-        counted = pa.table([table["text"].cast(pa.string()), visitors], tables[0].column_names)
-        tables.append(counted.filter(visitors >= _MIN_VISITORS_OF_A_COMMON_QUERY))
-    ordered = pa.concat_tables(tables).sort_by([("visitors", "descending"), ("text", "ascending")])
-    return ordered[:_MAX_COMMON_QUERIES].select(["text"])
-
-
-def _with_visitors(events: pa.Table) -> pa.Table:
-    if "visitors" in events.column_names:
-        return events
-    return events.append_column("visitors", [np.full(len(events), ANONYMOUS)])
+        with storage.creating(f"{self._folder}/{files[-1]}") as file:
+            pq.write_table(pairs.history.select(HISTORY_SCHEMA.names), file)
+        is_random = pc.field("label") == Label.RANDOM.value
+        for pattern, is_own in ((RECORD_FILES, ~is_random), (RANDOM_RECORD_FILES, is_random)):
+            if len(records := pairs.records.filter(is_own)):
+                files.append(pattern.replace("*", part))
+                with storage.creating(f"{self._folder}/{files[-1]}") as file:
+                    write_records(file, records, self._catalog.load().encoded)
+        for name in (label.name.lower() for label in Label):
+            count(f"{name} pairs", pairs.summary.tally[name])
+        yield pairs.summary._replace(files=tuple(files))
+        yield pairs.queries

@@ -1,76 +1,89 @@
-"""The job's files between steps. Beam carries only their names, so no runner holds the data."""
+"""The folder that the launcher and all workers share, and the catalogue that is kept there."""
 
 import dataclasses
-import pickle
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+import functools
+import uuid
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from amzn_match import storage
-
-_OPTIONS = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-
-
-class ShuffleBlock(NamedTuple):
-    """One key's rows in a file that `scatter` wrote."""
-
-    name: str
-    batch: int
+from amzn_match.beam.batches import TableCoder, serialize
+from amzn_match.errors import UserError
+from amzn_match.readers.logs.events import ProductIds
 
 
 @dataclasses.dataclass(frozen=True)
 class Scratch:
-    """A name depends on the task alone, so a task that runs twice leaves one result."""
-
     folder: str
+    worker_options: tuple[str, ...] = ()
+    """For Beam's file systems. Dask and some other runners do not give those their options."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if self.worker_options:
+            storage.configure(self.worker_options)
 
     def path(self, name: str) -> str:
         return f"{self.folder}/{name}"
 
-    def names(self, pattern: str) -> list[str]:
-        return storage.list_folder(self.folder, pattern)
+    def write(self, table: pa.Table) -> str:
+        """Returns a new name, so that a task's second try never touches the first one's file."""
+        name = f"{uuid.uuid4().hex}.arrow"
+        with storage.create(self.path(name)) as file:
+            file.write(serialize(table))
+        return name
 
-    def clear(self) -> None:
-        storage.delete_folder(self.folder)
-
-    def save(self, name: str, value: Any) -> None:
-        with storage.creating(self.path(name)) as file:
-            pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
-
-    def load(self, name: str) -> Any:
+    def read(self, name: str) -> pa.Table:
         with storage.open_file(self.path(name)) as file:
-            return pickle.load(file)
+            return TableCoder().decode(file.read())
 
-    def write(self, name: str, table: pa.Table) -> ShuffleBlock:
-        self._write(name, table.schema, [table])
-        return ShuffleBlock(name, 0)
 
-    def scatter(
-        self, name: str, keys: np.ndarray, table: pa.Table
-    ) -> list[tuple[int, ShuffleBlock]]:
-        """Writes the rows by key, which is below 65,536, and returns each key's block."""
-        keys = keys.astype(np.uint16)  # For NumPy's radix sort.
-        order, sizes = np.argsort(keys, kind="stable"), np.bincount(keys)
-        present, table = np.flatnonzero(sizes), table.combine_chunks()
-        parts = np.split(order, np.cumsum(sizes[present]))[:-1]
-        self._write(name, table.schema, map(table.take, parts))
-        return [(key, ShuffleBlock(name, batch)) for batch, key in enumerate(present.tolist())]
+@dataclasses.dataclass(frozen=True)
+class StagedCatalog:
+    """A catalogue that each worker process loads once.
 
-    def read(self, block: ShuffleBlock) -> pa.Table:
-        with storage.open_file(self.path(block.name)) as file:
-            options = pa.ipc.IpcReadOptions(use_threads=False)
-            return pa.table(pa.ipc.open_file(file, options=options).get_batch(block.batch))
+    A side input would do, but DaskRunner computes one again for every task.
+    """
 
-    def gather(self, blocks: Iterable[ShuffleBlock]) -> Iterator[pa.Table]:
-        return map(self.read, sorted(blocks))
+    scratch: Scratch
+    name: str
+    size: int
 
-    def _write(self, name: str, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-        with (
-            storage.creating(self.path(name)) as file,
-            pa.ipc.new_file(file, schema, options=_OPTIONS) as writer,
-        ):
-            for table in tables:
-                columns = [column.combine_chunks() for column in table.columns]
-                writer.write_batch(pa.record_batch(columns, schema))
+    @classmethod
+    def stage(cls, products: pa.Table, scratch: Scratch) -> "StagedCatalog":
+        """Takes the `products` of `read_catalog`."""
+        name = scratch.write(products.select(["product_id", "variants", "text"]))
+        return cls(scratch, name, len(products))
+
+    def load(self) -> "_Catalog":
+        return _load(self)
+
+
+class _Catalog:
+    def __init__(self, table: pa.Table) -> None:
+        self.table = table
+
+    @functools.cached_property
+    def ids(self) -> ProductIds:
+        return ProductIds(self.table)
+
+    @functools.cached_property
+    def encoded(self) -> pa.Array:
+        from amzn_match.model.records import encode_products  # It brings TensorFlow.
+
+        return encode_products(self.table)
+
+
+@functools.lru_cache(1)
+def _load(catalog: StagedCatalog) -> _Catalog:
+    if not storage.match(catalog.scratch.path(catalog.name)):
+        raise UserError(
+            f"A worker cannot see {catalog.scratch.folder}. Give a --scratch_dir in a bucket, or "
+            "on a disk that all workers mount."
+        )
+    return _Catalog(catalog.scratch.read(catalog.name))
+
+
+def unload_catalog() -> None:
+    _load.cache_clear()

@@ -20,6 +20,11 @@ from amzn_match.runtime import configure_tensorflow
 
 HELP_FLAGS = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
 _INTERRUPTED = 130
+# Where Beam reports a cluster's job: its states, and its link.
+_CLUSTER_PROGRESS = (
+    "apache_beam.runners.dataflow",
+    "apache_beam.runners.portability.portable_runner",
+)
 _NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 _NO_MEMORY = re.compile(
     f"{os.strerror(errno.ENOMEM)}|OOM when allocating|bad_alloc|Out of Memory|MemoryError"
@@ -80,7 +85,21 @@ class Command:
         for group in self.settings:
             arguments.settings(group)
         configure_process()
-        self.run(arguments)
+        with self._local_data_dir(arguments):
+            self.run(arguments)
+
+    @contextlib.contextmanager
+    def _local_data_dir(self, arguments: Arguments) -> Iterator[None]:
+        """A command that only reads a data folder gets a copy of one that is in a bucket."""
+        is_read = "data_dir" in (*self.required, *self.optional) and self.name != "preprocess"
+        if not (is_read and "://" in (arguments["data_dir"] or "")):
+            yield
+            return
+        from amzn_match import remote_folders
+
+        with remote_folders.downloaded(arguments["data_dir"], arguments["beam_option"]) as copy:
+            arguments["data_dir"] = str(copy)
+            yield
 
 
 def configure_process() -> None:
@@ -91,9 +110,9 @@ def configure_process() -> None:
     logging.basicConfig(level=logging.ERROR)
     logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
     logging.getLogger("apache_beam").setLevel(logging.CRITICAL)  # It logs what it then raises.
-    ours = logging.getLogger("amzn_match")
-    ours.handlers, ours.propagate = [logging.StreamHandler(sys.stdout)], False
-    ours.setLevel(logging.INFO)
+    for logger in map(logging.getLogger, ("amzn_match", *_CLUSTER_PROGRESS)):
+        logger.handlers, logger.propagate = [logging.StreamHandler(sys.stdout)], False
+        logger.setLevel(logging.INFO)
 
 
 @contextlib.contextmanager

@@ -94,9 +94,9 @@ class Arguments:
     def __setitem__(self, name: str, value: Any) -> None:
         self._flags[name].value = value
 
-    def path(self, name: str) -> Any:
+    def path(self, name: str, may_be_url: bool = False) -> Any:
         """With ~ expanded, which a shell leaves alone after `=` and in a flagfile."""
-        if name.endswith("_dir") and name != "scratch_dir" and "://" in (self[name] or ""):
+        if name.endswith("_dir") and not may_be_url and "://" in (self[name] or ""):
             raise UserError(f"--{name} must be a local folder, or one on a mounted disk.")
         return os.path.expanduser(self[name]) if self[name] else None
 

@@ -36,6 +36,7 @@ class ShardedEmbedding(keras.layers.Layer):
             with tf.device(shard.device):
                 name, shape = f"columns_{shard.start}", (rows, shard.stop - shard.start)
                 self.tables.append(self.add_weight(shape, "zeros", name=name))
+        self.built = True
 
     def call(self, rows: tf.Tensor) -> list[tf.Tensor]:
         """Each shard's part of these rows. Reading a whole table while training would copy it."""

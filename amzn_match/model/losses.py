@@ -1,9 +1,10 @@
-"""The losses. Both take each tower's vectors as a list of column shards."""
+"""The losses. Those of `train` take each tower's vectors as a list of column shards."""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
+import keras
 import tensorflow as tf
 
 from amzn_match.config import TrainSettings
@@ -69,6 +70,21 @@ class Hinge:
         excess = scores - tf.gather([float(margins[label]) for label in Label], labels)
         violation = tf.nn.relu(tf.where(labels == Label.PURCHASED.value, -excess, excess))
         return violation**self.settings.hinge_power
+
+
+@keras.saving.register_keras_serializable("amzn_match")
+class HingeLoss(keras.losses.Loss):
+    """`Hinge` of labels and cosines, for `Model.compile`. It takes the settings of `train`."""
+
+    def __init__(self, name: str = "hinge", **settings: Any) -> None:
+        super().__init__(name=name, reduction="mean_with_sample_weight")
+        self._settings, self._hinge = settings, Hinge(TrainSettings(**settings))
+
+    def call(self, labels: tf.Tensor, cosines: tf.Tensor) -> tf.Tensor:
+        return self._hinge.terms(cosines, tf.cast(labels, tf.int32))
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, **self._settings}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """Average pooling of token bags, as sums over sorted segments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import keras
 import tensorflow as tf
 
-from amzn_match.model.tokenizer import TokenRows
+from amzn_match.model.tokenizer import PADDING, TokenRows
 
 
 class Sums(NamedTuple):
@@ -39,6 +40,16 @@ class Bags(NamedTuple):
         sizes += tf.cast(tokens.span_rows.row_lengths(), tf.float32)
         return cls(Sums.of(tokens.word_rows), words, Sums.of(tokens.span_rows), sizes)
 
+    @classmethod
+    def of_padded(cls, tokens: tf.Tensor) -> "Bags":
+        """From [texts, tokens] of table rows and PADDING, which does not tell the words apart."""
+        places, count = tf.where(tokens != PADDING), tf.shape(tokens, tf.int64)[0]
+        rows = Sums(tf.cast(tf.gather_nd(tokens, places), tf.int32), places[:, 0], count)
+        no_words = Sums(rows.indices[:0], rows.segments[:0], count)
+        return cls(
+            no_words, no_words, rows, tf.math.count_nonzero(tokens - PADDING, 1, dtype=tf.float32)
+        )
+
     def on_distinct_rows(self) -> tuple[tf.Tensor, "Bags"]:
         """The table rows in use, and the same bags indexing those."""
         rows, places = tf.unique(tf.concat([self.word_rows.indices, self.span_rows.indices], 0))
@@ -55,6 +66,21 @@ class Transposed(NamedTuple):
     texts_of_word: Sums
     users_of_row: Sums
     """Indexes the texts and then the words, as one list."""
+
+
+class BagAverage(keras.layers.Layer):
+    """Average pooling of each shard's rows. With `transposed`, its gradient is faster."""
+
+    def __init__(self) -> None:
+        super().__init__(name="pooling")
+        self.built = True
+
+    def call(
+        self, rows: Sequence[tf.Tensor], bags: Bags, transposed: Transposed | None = None
+    ) -> list[tf.Tensor]:
+        if transposed is None:
+            return [average(part, bags) for part in rows]
+        return [average_for_training(part, bags, transposed) for part in rows]
 
 
 def average(rows: tf.Tensor, bags: Bags) -> tf.Tensor:

@@ -1,10 +1,14 @@
 """Runs the text rules in TensorFlow ops, for tf.data and the SavedModel."""
 
+from collections.abc import Mapping
+
 import pyarrow as pa
 import tensorflow as tf
 import tensorflow_text as tf_text
 
+from amzn_match.model.tensorflow_internals import split_at_white_space
 from amzn_match.schema import MAX_TEXT_CHARACTERS
+from amzn_match.text.normalizer import case_foldings
 from amzn_match.text.rules import Step, TextRules
 
 
@@ -26,11 +30,13 @@ def _apply(steps: list[Step], chunks: tf.Tensor) -> tf.Tensor:
             case ["replace", pattern, rewrite]:
                 chunks = tf.strings.regex_replace(chunks, pattern, rewrite)
             case ["translate", before, after]:
-                chunks = _translate(chunks, before, after)
+                chunks = _substitute(chunks, dict(zip(before, after, strict=True)))
             case ["lower"]:
                 chunks = tf.strings.lower(chunks)
             case ["case_fold"]:
-                chunks = tf_text.case_fold_utf8(chunks)
+                # CaseFoldUTF8 needs a data file of ICU's, which some builds of TensorFlow Serving
+                # lack. NFC and NFD are compiled into ICU itself.
+                chunks = tf_text.normalize_utf8(_substitute(chunks, case_foldings()), "NFC")
             case ["normalize", form]:
                 chunks = tf_text.normalize_utf8(chunks, form)
             case ["when", pattern, inner]:
@@ -42,21 +48,26 @@ def _apply(steps: list[Step], chunks: tf.Tensor) -> tf.Tensor:
     return chunks
 
 
-def _translate(chunks: tf.Tensor, before: str, after: str) -> tf.Tensor:
-    pairs = sorted(zip(map(ord, before), map(ord, after), strict=True))
-    keys, values = (tf.constant(side) for side in zip(*pairs, strict=True))
+def _substitute(chunks: tf.Tensor, replacements: Mapping[str, str]) -> tf.Tensor:
+    """Replaces single characters."""
+    listed = sorted(replacements)
+    keys, values = (
+        tf.constant(list(map(ord, listed))),
+        tf.constant([replacements[c] for c in listed]),
+    )
     points = tf.strings.unicode_decode(chunks, "UTF-8")
     places = tf.searchsorted(keys[:-1], points.values)
     is_listed = tf.gather(keys, places) == points.values
-    translated = tf.where(is_listed, tf.gather(values, places), points.values)
-    return tf.strings.unicode_encode(points.with_values(translated), "UTF-8")
+    unchanged = tf.strings.unicode_encode(points.values[:, None], "UTF-8")
+    characters = tf.where(is_listed, tf.gather(values, places), unchanged)
+    return tf.strings.unsorted_segment_join(characters, points.value_rowids(), tf.size(chunks))
 
 
 def split_words(texts: tf.Tensor) -> tf.RaggedTensor:
     """Splits at ASCII white space."""
-    words = tf.raw_ops.StringSplitV2(input=texts, sep="")
+    words, owners = split_at_white_space(texts)
     return tf.RaggedTensor.from_value_rowids(
-        words.values, words.indices[:, 0], tf.size(texts, tf.int64), validate=False
+        words, owners, tf.size(texts, tf.int64), validate=False
     )
 
 

@@ -9,6 +9,7 @@ from amzn_match.model.tokens import disguise, keep_values, make_tokens
 from amzn_match.schema import Tower
 from amzn_match.text.vocabulary import DISGUISE_MARK, Kind, Vocabulary, pack_trigram
 
+PADDING = -1
 _UNKNOWN = -1
 
 
@@ -53,6 +54,12 @@ class Tokenizer:
             self._rows(tokens.within_words, tokens.distinct_words),
             self._rows(tokens.across_words, words.nrows()),
         )
+
+    def padded(self, texts: tf.Tensor, tower: Tower) -> tf.Tensor:
+        """Raw texts to [texts, tokens] of table rows, and PADDING."""
+        tokens = self(self.words(self.normalize(texts), tower))
+        of_words = tf.gather(tokens.word_rows, tokens.words).merge_dims(1, 2)
+        return tf.concat([of_words, tokens.span_rows], axis=1).to_tensor(PADDING)
 
     def _own_rows(self, kind: Kind, tokens: tf.Tensor) -> tf.Tensor:
         if kind.value not in self.tables:

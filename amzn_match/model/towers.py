@@ -1,21 +1,17 @@
 """The Keras two-tower model."""
 
-from collections.abc import Sequence
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
-from amzn_match.config import ModelSettings
 from amzn_match.model.batch import Batch
-from amzn_match.model.embedding import Shard, ShardedEmbedding
+from amzn_match.model.embedding import Shard, ShardedEmbedding, split_columns
 from amzn_match.model.exchange import Exchange
-from amzn_match.model.pooling import Bags, average, average_for_training
+from amzn_match.model.normalization import ShardedBatchNormalization
+from amzn_match.model.pooling import BagAverage, Bags
 from amzn_match.schema import Tower
-
-# Means of Xavier rows have a variance near 1e-8, which Keras's 1e-3 would leave unnormalised.
-VARIANCE_EPSILON = 1e-10
 
 
 class Part(NamedTuple):
@@ -28,56 +24,81 @@ class Part(NamedTuple):
     trainable: bool = True
 
 
+@keras.saving.register_keras_serializable("amzn_match")
 class TwoTowerModel(keras.Model):
     """One table for both towers, average pooling, and each tower's own normalisation.
 
-    Every step works column by column, so an instance may hold any of the table's shards, and its
-    outputs are lists with one entry for each.
+    Called on {"query": tokens, "product": tokens}, as `read_pairs` gives them, it returns each
+    pair's cosine.
+
+    Every step works column by column. So `shards` is their number, or the ranges of columns that
+    this instance holds, and the layers pass on lists with one entry for each. Without a `seed` the
+    table starts as zeros, for a checkpoint to fill.
     """
 
     def __init__(
         self,
         rows: int,
         dimension: int,
-        shards: Sequence[Shard],
-        settings: ModelSettings,
-        seed: int | None,
+        shards: int | Sequence[Shard] = 1,
+        normalization: str = "none",
+        initializer: str = "normal",
+        seed: int | None = 0,
+        **options: Any,
     ) -> None:
-        """Without a seed the table starts as zeros, for a checkpoint to fill."""
-        super().__init__(name="two_towers")
-        self.dimension, self.shards = dimension, tuple(shards)
-        self.embedding = ShardedEmbedding(rows, dimension, shards)
+        super().__init__(**{"name": "two_towers", **options})
+        self.rows, self.dimension = rows, dimension
+        self.normalization, self.initializer, self.seed = normalization, initializer, seed
+        shards = split_columns(dimension, shards) if isinstance(shards, int) else shards
+        self.shards = tuple(Shard(*shard) for shard in shards)
+        self.embedding = ShardedEmbedding(rows, dimension, self.shards)
         if seed is not None:
-            self.embedding.randomize(settings.initializer, seed)
-        normalized = settings.normalization == "batch"
+            self.embedding.randomize(initializer, seed)
+        self.pooling = BagAverage()
         self.normalizers = [
-            [_batch_normalizer(shard) for shard in shards] for _ in Tower if normalized
+            ShardedBatchNormalization(self.shards, f"{tower.name.lower()}_normalization")
+            for tower in (Tower if normalization == "batch" else ())
         ]
-        self.built = True
+        self.built, self.supports_jit = True, False
 
-    def call(self, bags: Bags, tower: Tower, exchange: Exchange | None = None) -> tf.Tensor:
-        """Unit vectors for one tower's texts, whose bags index the table. Zeros for empty text."""
-        vectors = (exchange or Exchange()).concat(
-            self.normalize(self.pool(bags, tower), tower, False)
-        )
+    def get_config(self) -> dict[str, Any]:
+        names = ("name", "trainable", "rows", "dimension", "normalization", "initializer", "seed")
+        shards = [[shard.start, shard.stop] for shard in self.shards]
+        return {name: getattr(self, name) for name in names} | {"shards": shards}
+
+    def call(self, inputs: Mapping[str, tf.Tensor], training: bool = False) -> tf.Tensor:
+        queries = self.encode(inputs["query"], Tower.QUERY, training)
+        return tf.reduce_sum(queries * self.encode(inputs["product"], Tower.PRODUCT, training), 1)
+
+    def compute_output_shape(self, inputs: Mapping[str, Sequence[int]]) -> tuple[int]:
+        return (inputs["query"][0],)
+
+    def encode(self, tokens: tf.Tensor, tower: Tower, training: bool = False) -> tf.Tensor:
+        """Unit vectors of one tower's padded tokens. Zeros for a text without any."""
+        return self.embed(Bags.of_padded(tokens), tower, training=training)
+
+    def embed(
+        self, bags: Bags, tower: Tower, exchange: Exchange | None = None, training: bool = False
+    ) -> tf.Tensor:
+        """`encode` for bags, with an `exchange` if other replicas hold some of the columns."""
+        parts = self.normalize(self.pool(bags, tower), tower, training)
+        vectors = (exchange or Exchange()).concat(parts)
         squares = tf.maximum(tf.reduce_sum(vectors * vectors, 1), 1e-30)
         return vectors * (tf.math.rsqrt(squares) * tf.sign(bags.sizes))[:, None]
 
     def pool(self, bags: Bags, tower: Tower) -> list[tf.Tensor]:
         if not self.trainable:  # Without sparse writes, a table can be read where it lies.
-            return [average(table.value, bags) for table in self.embedding.tables]
+            return self.pooling([table.value for table in self.embedding.tables], bags=bags)
         rows, bags = bags.on_distinct_rows()
-        return [average(part, bags) for part in self.embedding(rows)]
+        return self.pooling(self.embedding(rows), bags=bags)
 
     def pool_pairs(
         self, rows: Sequence[tf.Tensor], batch: Batch
     ) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
         """A training batch's queries and products, given each shard's part of its rows."""
         size = batch.targets.labels.shape[0]
-        halves = [
-            tf.split(average_for_training(part, batch.bags, batch.transposed), [size, size])
-            for part in rows
-        ]
+        pooled = self.pooling(rows, bags=batch.bags, transposed=batch.transposed)
+        halves = [tf.split(part, [size, size]) for part in pooled]
         return [half[0] for half in halves], [half[1] for half in halves]
 
     def embed_pairs(
@@ -91,26 +112,17 @@ class TwoTowerModel(keras.Model):
 
     def refresh_statistics(self, batches: Sequence[Batch]) -> None:
         """Sets batch normalisation's mean and variance to those of these batches."""
-        moments = []
-        for batch in batches:
-            batch = tf.nest.map_structure(tf.convert_to_tensor, batch)
-            towers = self.pool_pairs(self.embedding(batch.rows), batch)
-            moments.append([tf.nn.moments(part, [0]) for parts in towers for part in parts])
-        layers = [layer for layers in self.normalizers for layer in layers]
-        for layer, of_layer in zip(layers, zip(*moments, strict=True), strict=True):
-            means, variances = tf.unstack(tf.stack(of_layer), axis=1)
-            mean, variance_of_means = tf.nn.moments(means, [0])
-            layer.moving_mean.assign(mean)
-            layer.moving_variance.assign(tf.reduce_mean(variances, 0) + variance_of_means)
+        batches = tf.nest.map_structure(tf.convert_to_tensor, batches)
+        pooled = [self.pool_pairs(self.embedding(batch.rows), batch) for batch in batches]
+        for layer, inputs in zip(self.normalizers, zip(*pooled, strict=True), strict=True):
+            layer.set_statistics(inputs)
 
     def normalize(
         self, pooled: Sequence[tf.Tensor], tower: Tower, training: bool
     ) -> list[tf.Tensor]:
         if not self.normalizers:
             return list(pooled)
-        layers = self.normalizers[tower]
-        apply = _apply_compiled if training else lambda layer, part: layer(part, training=False)
-        return [apply(layer, part) for layer, part in zip(layers, pooled, strict=True)]
+        return self.normalizers[tower](pooled, training=training)
 
     def inference_variables(self) -> list[tf.Variable]:
         return [part.variable for part in (*self.table_parts(), *self.other_parts())]
@@ -130,19 +142,7 @@ class TwoTowerModel(keras.Model):
                 self.dimension,
                 weight.trainable,
             )
-            for tower, layers in zip(Tower, self.normalizers, strict=False)
-            for layer, shard in zip(layers, self.shards, strict=True)
+            for tower, normalizer in zip(Tower, self.normalizers, strict=False)
+            for layer, shard in zip(normalizer.parts, self.shards, strict=True)
             for weight in layer.weights
         ]
-
-
-def _apply_compiled(layer: keras.layers.Layer, inputs: tf.Tensor) -> tf.Tensor:
-    """Only a training batch has the fixed shape that XLA needs."""
-    return tf.function(partial(layer, training=True), jit_compile=True, autograph=False)(inputs)
-
-
-def _batch_normalizer(shard: Shard) -> keras.layers.BatchNormalization:
-    layer = keras.layers.BatchNormalization(epsilon=VARIANCE_EPSILON)
-    with tf.device(shard.device):
-        layer.build((None, shard.stop - shard.start))
-    return layer

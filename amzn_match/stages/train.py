@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from amzn_match import artifacts
 from amzn_match.config import ModelSettings, RunSettings, TrainSettings, as_dict
-from amzn_match.retrieval.build.behavior import BEHAVIOR_FILE, summarize_history
+from amzn_match.retrieval.build.behavior import BEHAVIOR_FILE
 from amzn_match.retrieval.build.words.importance import IMPORTANCE_FILE, count_terms
 from amzn_match.retrieval.ranking.calibration import Calibration
 from amzn_match.retrieval.stores.lexical import stem
@@ -28,6 +28,7 @@ from amzn_match.training.distribute.placement import (
     make_strategy,
 )
 from amzn_match.training.encoders import model_encoder, restore_model
+from amzn_match.training.history import sample_chosen_pairs, write_behavior
 from amzn_match.training.input.data import TrainingData
 from amzn_match.training.language import detect_language
 from amzn_match.training.loop import Loop
@@ -135,10 +136,9 @@ def _save_extras(
     calibration.save(folder)
     if lesson:
         lesson.save(folder)
-    history, catalog, rules = data.history, data.catalog, data.vocabulary.rules
-    behavior = summarize_history(history, catalog["product_id"], rules, early=False)
-    pq.write_table(behavior, folder / BEHAVIOR_FILE)
-    counts = count_terms(history, catalog["title"], Normalizer(rules), language, early=False)
+    write_behavior(data, folder / BEHAVIOR_FILE)
+    titles, normalizer = data.catalog["title"], Normalizer(data.vocabulary.rules)
+    counts = count_terms(sample_chosen_pairs(data), titles, normalizer, language, early=False)
     pq.write_table(counts, folder / IMPORTANCE_FILE)
     if (data.folder / COMMON_QUERIES_FILE).exists():  # Format 2 lacks it.
         shutil.copyfile(data.folder / COMMON_QUERIES_FILE, folder / COMMON_QUERIES_FILE)

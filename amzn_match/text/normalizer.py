@@ -90,6 +90,18 @@ def _case_fold(text: str) -> str:
     return unicodedata.normalize("NFKC", compatible.casefold())
 
 
+@functools.cache
+def case_foldings() -> dict[str, str]:
+    """What `case_fold` makes of each character that it changes."""
+    # No surrogate is text, and the other planes hold no such character.
+    points = itertools.chain(
+        range(ord(" "), 0xD800), range(0xE000, 0x30000), range(0xE0000, 0xF0000)
+    )
+    characters = list(map(chr, points))
+    folded = _case_fold("\n".join(characters)).split("\n")
+    return {old: new for old, new in zip(characters, folded, strict=True) if old != new}
+
+
 def _where_found(pattern: re.Pattern[str], rewrite: Rewrite, text: str) -> str:
     """Rewrites only the lines that hold the pattern."""
     if not pattern.search(text):

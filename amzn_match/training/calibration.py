@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from amzn_match.retrieval.build.behavior import summarize_history
 from amzn_match.retrieval.build.builder import build_stores, encode_products
 from amzn_match.retrieval.build.vector_search import kth_best_scores
 from amzn_match.retrieval.build.words.importance import count_terms
@@ -12,6 +11,7 @@ from amzn_match.retrieval.ranking.fitting import fit_ranker
 from amzn_match.retrieval.stores.encoder import Encoder
 from amzn_match.retrieval.stores.quantized import QuantizedVectors
 from amzn_match.schema import Tower
+from amzn_match.training.history import early_behavior, sample_chosen_pairs
 from amzn_match.training.input.data import TrainingData
 from amzn_match.training.input.pseudo_queries import PseudoQueries
 from amzn_match.training.validation import Judged
@@ -32,10 +32,8 @@ def calibrate(
     if judged is None:
         vectors = encode_products(data.catalog["text"].to_pylist(), encoder)
         return Calibration(cutoff=_fit_cutoff(encoder, vectors, _stand_ins(data, rng), rng))
-    early = summarize_history(
-        data.history, data.catalog["product_id"], data.vocabulary.rules, early=True
-    )
-    counts = count_terms(data.history, data.catalog["title"], encoder.normalizer, language, True)
+    early, chosen_pairs = early_behavior(data, judged.queries), sample_chosen_pairs(data)
+    counts = count_terms(chosen_pairs, data.catalog["title"], encoder.normalizer, language, True)
     index = Index(build_stores(data.catalog, encoder, early, counts, language), Calibration())
     evidence, chosen = [], []
     for number, match in enumerate(index.match(judged.queries)):

@@ -11,8 +11,9 @@ from amzn_match.artifacts import Manifest
 from amzn_match.config import ModelSettings
 from amzn_match.errors import UserError
 from amzn_match.model import text as _  # noqa: F401  It registers the SavedModel's text ops.
-from amzn_match.model.embedding import split_columns
-from amzn_match.model.towers import VARIANCE_EPSILON, TwoTowerModel
+from amzn_match.model.normalization import VARIANCE_EPSILON
+from amzn_match.model.tensorflow_internals import table_contents, view_of
+from amzn_match.model.towers import TwoTowerModel
 from amzn_match.retrieval.stores.encoder import CHECK_TEXTS, Encoder, Taught
 from amzn_match.retrieval.stores.quantized import QuantizedVectors
 from amzn_match.schema import Tower
@@ -25,7 +26,7 @@ def restore_model(
     checkpoint: Path, vocabulary: Vocabulary, width: int, settings: ModelSettings, shards: int = 1
 ) -> TwoTowerModel:
     """The whole model on one device, for inference."""
-    model = TwoTowerModel(vocabulary.rows, width, split_columns(width, shards), settings, None)
+    model = TwoTowerModel(vocabulary.rows, width, shards, settings.normalization, seed=None)
     parts = [*model.table_parts(), *model.other_parts()]
     restore_parts(checkpoint, parts)
     if not all(tf.math.is_finite(tf.reduce_sum(part.variable)) for part in parts):
@@ -36,13 +37,13 @@ def restore_model(
 
 def weights_of(variables: Sequence[tf.Variable]) -> list[np.ndarray]:
     """Views, since a copy of the table would double the memory."""
-    return [np.asarray(memoryview(variable.read_value_no_copy())) for variable in variables]
+    return list(map(view_of, variables))
 
 
 def taught_model(model: TwoTowerModel, vocabulary: Vocabulary, lesson: Lesson) -> TwoTowerModel:
     """A model with the teacher's columns and rows, for `lesson.vocabulary(vocabulary)`."""
-    rows, shards = lesson.vocabulary(vocabulary).rows, split_columns(lesson.width, 1)
-    taught, start = TwoTowerModel(rows, lesson.width, shards, ModelSettings(), None), 0
+    rows = lesson.vocabulary(vocabulary).rows
+    taught, start = TwoTowerModel(rows, lesson.width, seed=None), 0
     (table,) = taught.table_parts()
     for block in lesson.table(weights_of([part.variable for part in model.table_parts()])):
         table.variable.scatter_update(tf.IndexedSlices(block, tf.range(start, start + len(block))))
@@ -87,11 +88,7 @@ def convert_saved_model(source: Path, manifest: Manifest, target: Path) -> None:
     model, tokens = tf.saved_model.load(str(source)), {kind: [] for kind in Kind}  # type: ignore[var-annotated]
     for name, table in model.tables.items():
         is_trigram = name == Kind.TRIGRAM
-        keys, rows = tf.raw_ops.LookupTableExportV2(
-            table_handle=table.resource_handle,
-            Tkeys=tf.int64 if is_trigram else tf.string,
-            Tvalues=tf.int32,
-        )
+        keys, rows = table_contents(table, tf.int64 if is_trigram else tf.string)
         in_order = keys.numpy()[np.argsort(rows)].tolist()
         tokens[Kind(name)] = list(map(unpack_trigram if is_trigram else bytes.decode, in_order))
     table, *others = weights_of(model.weights)

@@ -78,31 +78,39 @@ class Loop:
         return self._latest
 
     def _train(self, end: Callable[[], int], early: bool, bar: tqdm.tqdm) -> None:
-        progress, since = self.progress, time.perf_counter()
-        losses = self.trainer.train(self.source.steps(progress.step, early), progress.step)
+        progress, placement, since = self.progress, self.trainer.placement, time.perf_counter()
+        source = self.source
+        if placement.splits_batch:
+            source = source.share(placement.worker, placement.workers)
+        losses = self.trainer.train(source.steps(progress.step, early), progress.step)
         while progress.step < end():
             loss = next(losses)
             progress.step += 1
-            if not math.isfinite(loss):
-                raise UserError(
-                    f"Training diverged at step {progress.step}. Lower --learning_rate."
-                )
-            if progress.step % _SUMMARY_STEPS == 0 or progress.step == end():
-                tf.summary.scalar("loss", loss, progress.step)
-            if progress.step % _SUMMARY_STEPS == 0:
+            is_summarized = progress.step % _SUMMARY_STEPS == 0
+            is_checked = early and progress.step % progress.check_interval == 0
+            is_saved = progress.step % self.checkpoint_steps == 0
+            if is_summarized or is_checked or is_saved or progress.step == end():
+                self._report_loss(float(loss), bar)  # Only now does the host wait for a device.
+            if is_summarized:
                 seconds, since = time.perf_counter() - since, time.perf_counter()
                 pairs = _SUMMARY_STEPS * self.trainer.batch_size
                 tf.summary.scalar("pairs_per_second", pairs / seconds, progress.step)
-            if early and self.validate and progress.step % progress.check_interval == 0:
+            if is_checked and self.validate:
                 self.trainer.refresh_statistics(self.source.steps(0, early))
                 progress.record(self.validate(), self.may_stop_early)
                 tf.summary.scalar("validation/mean_log_rank", progress.scores[-1], progress.step)
                 bar.total = progress.last_step
-            if progress.step % self.checkpoint_steps == 0 and progress.step < end():
+            if is_saved and progress.step < end():
                 self._save()
-            bar.set_postfix_str(f"loss {loss:.4g}", refresh=False)
             bar.update()
         losses.close()
+
+    def _report_loss(self, loss: float, bar: tqdm.tqdm) -> None:
+        step = self.progress.step
+        if not math.isfinite(loss):
+            raise UserError(f"Training diverged by step {step}. Lower --learning_rate.")
+        tf.summary.scalar("loss", loss, step)
+        bar.set_postfix_str(f"loss {loss:.4g}", refresh=False)
 
     def _resume(self) -> None:
         self.trainer.placement.wait_for_workers()

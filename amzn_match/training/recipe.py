@@ -1,6 +1,7 @@
 """Turns settings into a model, a loss, an optimiser and batches. Experiments override its parts."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import tensorflow as tf
 
@@ -29,8 +30,12 @@ class Recipe:
         self.plan = make_plan(data, model, settings, is_quick)
 
     def model(self, shards: Sequence[Shard]) -> TwoTowerModel:
-        rows = self.data.vocabulary.rows
-        return TwoTowerModel(rows, self.plan.embedding_dim, shards, self.model_settings, self.seed)
+        return TwoTowerModel(self.data.vocabulary.rows, *self.model_arguments(shards))
+
+    def model_arguments(self, shards: Sequence[Shard]) -> tuple[Any, ...]:
+        """Those that follow the number of rows."""
+        model = self.model_settings
+        return self.plan.embedding_dim, shards, model.normalization, model.initializer, self.seed
 
     def loss(self) -> Loss:
         return (Hinge if self.settings.loss == "hinge" else InBatchSoftmax)(self.settings)

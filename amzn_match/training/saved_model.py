@@ -17,7 +17,7 @@ def write_saved_model(model: TwoTowerModel, tokenizer: Tokenizer, folder: Path) 
         return tf.function(body, input_signature=specs, autograph=False)
 
     def embed(tower: Tower, normalized: tf.Tensor) -> tf.Tensor:
-        return model.call(Bags.of(tokenizer(tokenizer.words(normalized, tower))), tower)
+        return model.embed(Bags.of(tokenizer(tokenizer.words(normalized, tower))), tower)
 
     # Bare variables and tables: tracking the Keras model would break the session loader.
     root = tf.Module()

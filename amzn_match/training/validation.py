@@ -29,14 +29,18 @@ class Judged:
 
 def validation_queries(data: TrainingData) -> Judged | None:
     """None if the log is too small to spare any."""
-    history = data.history
-    late = pc.subtract(history["positive"], history["early_positive"])
-    pairs = history.append_column("late", late).filter(pc.greater(late, 0))
-    queries = pairs["query"].unique()
-    if len(queries) < _MIN_QUERIES or not pc.sum(history["early_positive"]).as_py():
+    pairs, has_early = None, False
+    for part in data.history():
+        has_early |= bool(pc.sum(part["early_positive"]).as_py())
+        late = pc.subtract(part["positive"], part["early_positive"])
+        part = part.append_column("late", late).filter(pc.greater(late, 0))
+        pairs = pa.concat_tables([pairs, part]) if pairs else part
+        queries = pairs["query"].unique()
+        queries = queries.take(np.argsort(hash_texts(queries.to_pylist()))[:_MAX_QUERIES])
+        pairs = pairs.filter(pc.is_in(pairs["query"], queries))
+    if not pairs or len(queries) < _MIN_QUERIES or not has_early:
         return None
-    queries = queries.take(np.argsort(hash_texts(queries.to_pylist()))[:_MAX_QUERIES])
-    pairs = pairs.append_column("number", pc.index_in(pairs["query"], queries)).drop_null()
+    pairs = pairs.append_column("number", pc.index_in(pairs["query"], queries))
     columns = (pairs[name].to_numpy() for name in ("number", "product", "late"))
     return Judged(queries.to_pylist(), *columns)
 

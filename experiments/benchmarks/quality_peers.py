@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from amzn_match.config import ModelSettings, TrainSettings
@@ -39,7 +40,7 @@ def trained_cosines(
     rng, size = np.random.default_rng(0), len(data.catalog)
     columns = [data.catalog[name].to_pylist() for name in ("title", *OTHER_FIELDS)]
     texts = [" ".join(filter(None, fields)) for fields in zip(*columns, strict=True)]
-    purchased = data.history.filter(pc.field("positive") > 0)
+    purchased = pa.concat_tables(data.history()).filter(pc.field("positive") > 0)
     from_log, made_up = len(purchased), size
     if peer == "static":
         plan = make_plan(data, ModelSettings(), TrainSettings())

@@ -68,9 +68,7 @@ class RowRecipe(Recipe):
         super().__init__(data, model, arguments.settings(TrainSettings), arguments["seed"])
 
     def model(self, shards: Sequence[Shard]) -> TwoTowerModel:
-        model = MODELS[self._own.model](
-            self.data.vocabulary, self.plan.embedding_dim, shards, self.model_settings, self.seed
-        )
+        model = MODELS[self._own.model](self.data.vocabulary, *self.model_arguments(shards))
         if self._first_table is not None:
             model.embedding.tables[0].assign(self._first_table)
         return model

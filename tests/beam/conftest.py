@@ -1,3 +1,4 @@
+import csv
 import json
 import random
 
@@ -32,3 +33,16 @@ def job(write_csv, tmp_path, monkeypatch):
         return weights(folder, Label.PURCHASED), weights(folder, Label.IMPRESSED), audit["log"]
 
     return run_job
+
+
+@pytest.fixture(scope="session")
+def visitor_logs(small_shop, tmp_path_factory):
+    """A glob of logs that need attribution, their catalogue, and their data in 3 partitions."""
+    (log, catalog), folder = small_shop, tmp_path_factory.mktemp("visitors")
+    header, *rows = csv.reader(log.read_text().splitlines())
+    rows = [[*row, f"visitor {n // 40}", n // 10 if n % 3 else ""] for n, row in enumerate(rows)]
+    for part in range(4):
+        with open(folder / f"log-{part}.csv", "w", newline="") as file:
+            csv.writer(file).writerows([[*header, "visitor_id", "query_id"], *rows[part::4]])
+    preprocess([folder / "log-*.csv"], catalog, folder / "data", DataSettings(partitions=3))
+    return folder / "log-*.csv", catalog, folder / "data"

@@ -19,3 +19,12 @@ def weights(folder, label, column="weight"):
         for r in read_records(folder)
         if r["label"] == label
     }
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def without_paths(files):
+    """The audit and the manifest name the logs, by their paths or their URLs."""
+    return {name: b"" if name.endswith(".json") else content for name, content in files.items()}

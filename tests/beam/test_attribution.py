@@ -1,13 +1,14 @@
 import collections
 import json
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from amzn_match.beam.attribution_rules import NO_SEARCH, REPEAT, by_visitor
 from amzn_match.errors import UserError
+from amzn_match.preprocessing.attribution import NO_SEARCH, REPEAT, by_visitor
 from amzn_match.readers.logs.events import BROWSE, SEARCH
 from amzn_match.schema import Event
 from tests.beam.stories import DAY, MINUTE, ga4, plain, ubi, ubi_query
@@ -193,9 +194,9 @@ def test_attribution_equals_a_walk_through_the_events(steps, shuffler):
     shuffler.shuffle(events)
     visitor, time, kind, query, product = map(list, zip(*events, strict=True))
     times, size = [t * 1_000_000 for t in time], len(events)
-    columns = {"visitor": visitor, "event": kind, "query": query, "product": product}
+    columns = {"visitor": np.uint64(visitor), "event": kind, "query": query, "product": product}
     columns |= {"time": times, "searched": times, "count": [1] * size, "order": [0] * size}
-    table = pa.table(columns | {"place": range(size), "is_matched": [True] * size})
+    table = pa.table(columns | {"row": range(size), "is_matched": [True] * size})
     credited, orphans = by_visitor(table, window_days=1)
     found = collections.Counter(
         (r["query"], r["product"], r["event"]) for r in credited.to_pylist()

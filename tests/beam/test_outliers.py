@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from amzn_match.beam.outliers import BURST, burst_rows
 from amzn_match.config import DataSettings
+from amzn_match.preprocessing.outliers import BURST, burst_rows
 from amzn_match.readers.judgments.trec import read_queries
 from amzn_match.readers.logs.times import HOUR
 from amzn_match.schema import Label

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from amzn_match.beam import reading
+from amzn_match.beam import job as beam_job
 from amzn_match.config import DataSettings, TokenSettings
 from amzn_match.errors import UserError
 from amzn_match.readers.formats.files import Piece
@@ -142,7 +142,7 @@ def test_pieces_of_a_file_give_what_the_whole_gives(write_csv, tmp_path, monkeyp
     pq.write_table(pa.Table.from_pylist(records), tmp_path / "log.parquet", row_group_size=9)
 
     whole = preprocess([tmp_path / name], catalog, tmp_path / "whole", NO_HOLDOUT)
-    monkeypatch.setattr(reading, "PIECE_BYTES", 500)
+    monkeypatch.setattr(beam_job, "PIECE_BYTES", 500)
     assert len(LogReader().split(Piece(str(tmp_path / name)), 500)) > 5
     assert preprocess([tmp_path / name], catalog, tmp_path / "pieces", NO_HOLDOUT) == whole
     assert read_records(tmp_path / "pieces") == read_records(tmp_path / "whole")
@@ -158,3 +158,11 @@ def test_a_variant_counts_for_its_parent_and_is_never_its_negative(write_csv, tm
     preprocess([log], catalog, tmp_path / "data", NO_HOLDOUT)
     found = {r["product_id"]: (r["label"], r["weight"]) for r in read_records(tmp_path / "data")}
     assert found == {"tee": (Label.PURCHASED, 2), "cap": (Label.RANDOM, 1)}
+
+
+def test_purchases_that_are_all_held_out_leave_the_clicks_to_learn_from(job):
+    clicks = [("tent", "001", "click", f"2024-01-{day:02}") for day in range(1, 10)]
+    rows = [*clicks, ("tent", "002", "purchase", "2024-02-01")]
+    audit, folder = job((*HEADER, "timestamp"), *rows, data=DataSettings(holdout=0.1))
+    assert audit["positive_event"] == "click"
+    assert weights(folder, Label.PURCHASED) == {("tent", "001"): 9}

@@ -6,10 +6,10 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from amzn_match.beam import split
-from amzn_match.beam.sampling import pair_up, sample_classes
-from amzn_match.beam.split import TimeHistogram
 from amzn_match.config import DataSettings
+from amzn_match.preprocessing import split
+from amzn_match.preprocessing.sampling import pair_up, sample_classes
+from amzn_match.preprocessing.split import TimeHistogram
 from amzn_match.schema import Event, Label
 
 PRODUCTS = 25

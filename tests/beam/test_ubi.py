@@ -1,6 +1,6 @@
 import pytest
 
-from amzn_match.beam.log_audit import DOCUMENT_NUMBERS
+from amzn_match.preprocessing.log_audit import DOCUMENT_NUMBERS
 from tests.beam.stories import iso, ubi, ubi_query
 
 TENT = {("tent", "100"): 1}

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from amzn_match.artifacts import read_manifest
 from amzn_match.config import TokenSettings
 from amzn_match.stages.preprocess import preprocess
 
@@ -92,6 +93,16 @@ def test_two_workers_survive_the_death_of_one(start_workers, small_data, uninter
     assert all("Resuming from step" in out for out, _ in outputs)
     ours, expected = (rows.ravel() for rows in (table(tmp_path), uninterrupted))
     assert np.corrcoef(ours, expected)[0, 1] > 0.999
+
+
+def test_two_data_parallel_workers_learn_with_the_default_loss(start_workers, small_data, tmp_path):
+    flags = {"strategy": "data_parallel", "steps": 80, "embedding_dim": 16, "batch_size": 128}
+    workers = start_workers(data_dir=small_data, model_dir=tmp_path, **flags)
+    outputs = [worker.communicate(timeout=200) for worker in workers]
+    assert [worker.returncode for worker in workers] == [0, 0], outputs
+    checkpoint = tmp_path / read_manifest(tmp_path, "model").facts["checkpoint"]
+    scores = read_manifest(checkpoint, "checkpoint").facts["scores"]
+    assert scores[-1] < 0.8 * scores[0]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Reads /proc")

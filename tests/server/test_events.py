@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -18,6 +17,7 @@ from amzn_match.server.state import event_log
 from amzn_match.stages.experiment import analyze_experiment
 from amzn_match.stages.index import update_index
 from amzn_match.stages.preprocess import preprocess
+from tests.waiting import wait_for
 
 
 def records(folder):
@@ -26,13 +26,6 @@ def records(folder):
         for path in folder.glob("*.jsonl")
         for line in path.read_text().splitlines()
     ]
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def send(client, answer, visitor, product, *events, **others):

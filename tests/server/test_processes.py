@@ -6,7 +6,6 @@ import shutil
 import signal
 import socket
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,15 +15,9 @@ import pytest
 from amzn_match import Index
 from amzn_match.server.state import live_index
 from amzn_match.stages.index import update_index
+from tests.waiting import wait_for
 
 TOKEN = "a secret of some length"
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def start_a_body(client):

@@ -3,13 +3,13 @@
 import os
 import shutil
 import signal
-import time
 
 import cohere
 import httpx
 import pytest
 
 from amzn_match.stages.index import update_index
+from tests.waiting import wait_for
 
 TOKEN, KEY, SHOP = "a secret of some length", "public", "https://shop.example"
 KEYS = {"AMZN_MATCH_TOKEN": TOKEN, "AMZN_MATCH_SEARCH_KEY": KEY}
@@ -17,13 +17,6 @@ KEYS = {"AMZN_MATCH_TOKEN": TOKEN, "AMZN_MATCH_SEARCH_KEY": KEY}
 
 def bearer(key):
     return {"Authorization": f"Bearer {key}"}
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_a_page_over_http_is_the_page_in_python(server, demo_index):

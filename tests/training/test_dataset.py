@@ -1,17 +1,21 @@
 import itertools
+import shutil
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from amzn_match.config import ModelSettings, TokenSettings, TrainSettings
 from amzn_match.schema import Label, Tower
 from amzn_match.text.vocabulary import Vocabulary
-from amzn_match.training.input import data as data_module
+from amzn_match.training import history
+from amzn_match.training.input import records as records_module
 from amzn_match.training.input.data import TrainingData
 from amzn_match.training.input.pseudo_queries import PseudoQueries
 from amzn_match.training.progress import Progress
 from amzn_match.training.recipe import Recipe
+from amzn_match.training.validation import validation_queries
 
 
 def keys(pairs):
@@ -26,18 +30,52 @@ def steps(folder, first, count, early=False, **settings):
 @pytest.mark.parametrize("loss", ["hinge", "softmax"])
 @pytest.mark.parametrize("window", [1500, 10**6])
 def test_a_resumed_run_sees_the_same_batches(small_data, monkeypatch, loss, window):
-    monkeypatch.setattr(data_module, "_WINDOW_RECORDS", window)
+    monkeypatch.setattr(records_module, "_WINDOW_RECORDS", window)
     whole = steps(small_data, 0, 40, loss=loss, batch_size=400)
     resumed = steps(small_data, 23, 17, loss=loss, batch_size=400)
     assert list(map(keys, whole[23:])) == list(map(keys, resumed))
 
 
 def test_an_epoch_of_windows_covers_the_records_once(small_data, monkeypatch):
-    monkeypatch.setattr(data_module, "_WINDOW_RECORDS", 1500)
+    monkeypatch.setattr(records_module, "_WINDOW_RECORDS", 1500)
     records = sum(TrainingData(small_data).pair_counts.values())
     batches = steps(small_data, 0, int(records * 0.97) // 10, loss="hinge", batch_size=10)
     seen = [key for pairs in batches for key in keys(pairs)]
     assert len(set(seen)) > 0.99 * len(seen)
+
+
+def test_workers_share_out_the_records_and_the_batch(small_data, monkeypatch):
+    monkeypatch.setattr(records_module, "_WINDOW_RECORDS", 1500)
+    data = TrainingData(small_data)
+    source = Recipe(data, ModelSettings(), TrainSettings("hinge", batch_size=20), 0).source()
+    epoch = sum(data.pair_counts.values()) // 20
+    shares = [list(itertools.islice(source.share(n, 2).steps(0, False), epoch)) for n in range(2)]
+    assert {len(pairs.labels) for own in shares for pairs in own} == {10}
+    first, second = ({key for pairs in own for key in keys(pairs)} for own in shares)
+    assert len(first & second) < 0.01 * len(first)
+    assert len(first | second) > 0.95 * 20 * epoch
+
+
+def test_the_default_recipe_opens_no_file_of_random_pairs(small_data, tmp_path):
+    data = TrainingData(shutil.copytree(small_data, tmp_path / "data"))
+    for path in (random_files := list(data.folder.glob("*-random.tfrecord"))):
+        path.unlink()
+    assert random_files
+    pairs = next(Recipe(data, ModelSettings(), TrainSettings(), 0).source().steps(0, False))
+    assert set(pairs.labels) == {Label.PURCHASED, Label.IMPRESSED}
+
+
+def test_pooling_a_long_history_keeps_the_judged_queries_and_the_sales(small_data, monkeypatch):
+    data = TrainingData(small_data)
+    queries = validation_queries(data).queries[:10]
+    whole = history.early_behavior(data, queries)
+    monkeypatch.setattr(history, "_MAX_CALIBRATION_PAIRS", -len(data.catalog))
+    pooled = history.early_behavior(data, queries)
+    own = pooled.filter(pc.field("key") != 0)
+    assert 0 < len(own) < len(whole) / 4
+    assert own.to_pylist() == whole.filter(pc.is_in(whole["key"], own["key"])).to_pylist()
+    sales = (t.group_by("product_id").aggregate([("positive", "sum")]) for t in (whole, pooled))
+    assert next(sales).sort_by("product_id") == next(sales).sort_by("product_id")
 
 
 def test_the_first_phase_leaves_out_the_validation_period(small_data):
@@ -50,8 +88,8 @@ def test_the_first_phase_leaves_out_the_validation_period(small_data):
             if label == Label.PURCHASED
         }
 
-    history = TrainingData(small_data).history
-    late_only = (history["positive"].to_numpy() > 0) & (history["early_positive"].to_numpy() == 0)
+    past = pa.concat_tables(TrainingData(small_data).history())
+    late_only = (past["positive"].to_numpy() > 0) & (past["early_positive"].to_numpy() == 0)
     assert len(purchased(False) - purchased(True)) == pytest.approx(late_only.sum(), abs=2)
     assert late_only.sum() > 20
 

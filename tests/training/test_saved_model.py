@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -106,6 +107,17 @@ def test_the_export_encodes_as_the_trainer_did(exported, small_data):
     np.testing.assert_allclose(encode(exported[1], TEXTS, "product"), expected, atol=1e-6)
 
 
+def test_a_run_that_gains_nothing_stops_early_and_still_finishes(small_data, tmp_path):
+    # Far too high a rate, so that the validation score soon stops falling.
+    train(small_data, tmp_path, ModelSettings(8), TrainSettings(learning_rate=1000.0))
+    facts = read_manifest(tmp_path, "model", verify=True).facts
+    progress = read_manifest(tmp_path / facts["checkpoint"], "checkpoint").facts
+    scores, planned = progress["scores"], progress["planned_steps"]
+    assert min(scores[:-2]) < min(scores[-2:])
+    assert facts["plan"]["steps"] == len(scores) * (planned // 8) + int(0.15 * planned) < planned
+    assert Calibration.load(tmp_path / facts["calibration"]).validation_queries > 0
+
+
 def test_a_diverged_model_is_never_finished(small_data, tmp_path):
     with pytest.raises(UserError, match="diverged"):
         train(small_data, tmp_path / "m", settings=TrainSettings(learning_rate=1e38, steps=20))
@@ -136,7 +148,10 @@ def test_it_uses_only_ops_that_tensorflow_serving_links(exported):
         "print(*sorted({n.op for n in nodes if 'PyFunc' in n.op or not get(n.op)} - own))"
     )
     others = subprocess.check_output([sys.executable, "-c", script, exported[0]], text=True)
-    assert others.split() == ["CaseFoldUTF8", "NormalizeUTF8"]
+    assert others.split() == ["NormalizeUTF8"]
+    graph = (exported[0] / "saved_model.pb").read_bytes()
+    # Only the compatibility forms need ICU's data file.
+    assert set(re.findall(rb"normalization_form\x12.\x12.(NFK?[CD])", graph)) == {b"NFC", b"NFD"}
 
 
 def test_the_encoder_of_search_gives_the_saved_models_vectors(exported, tmp_path):

@@ -109,6 +109,25 @@ def test_data_parallel_matches_one_device(build):
         np.testing.assert_allclose(ours, expected, atol=1e-5)
 
 
+def test_data_parallel_softmax_is_the_mean_of_each_replicas_own(build):
+    trainer, source = build(*RECIPES["narrow"], "data_parallel", 2)
+    alone, _ = build(ModelSettings(20), TrainSettings(batch_size=BATCH // 2))
+    (replica,), pairs = alone.replicas.values(), next(source.steps(0, False))
+    table, losses = replica.model.embedding.tables[0].numpy(), []
+    gradient = np.zeros_like(table)
+    for half in (np.arange(first, BATCH, 2) for first in range(2)):
+        batch = tf.nest.map_structure(tf.constant, pairs.select(half).as_batch())
+        own = alone.gradients(replica, batch)
+        losses.append(own.loss)
+        gradient[own.rows] += own.of_rows[0].numpy() / 2
+    np.testing.assert_allclose(list(trainer.train([pairs], 0)), [np.mean(losses)], rtol=1e-5)
+    expected = table - 0.5 * gradient / np.sqrt(gradient**2 + 1e-18)  # Adagrad's first step.
+    is_clear = (np.abs(gradient) > 1e-7) | (gradient == 0)
+    for each in trainer.replicas.values():
+        found = each.model.embedding.tables[0].numpy()
+        np.testing.assert_allclose(found[is_clear], expected[is_clear], atol=1e-3)
+
+
 def test_a_checkpoint_restores_at_another_shard_count(build, tmp_path):
     trainer, source = build(*RECIPES["paper"], "model_parallel", 2)
     train(trainer, source)

@@ -27,6 +27,8 @@ class Piece:
     start: int = 0
     stop: int | None = None
     location: str = ""
+    format: str = ""
+    """The suffix to read it by, if its path has none."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "location", self.location or storage.absolute(self.path))
@@ -37,7 +39,7 @@ class Piece:
 
     @property
     def suffix(self) -> str:
-        return PurePath(self.path.lower().removesuffix(".gz")).suffix
+        return self.format or PurePath(self.path.lower().removesuffix(".gz")).suffix
 
     def whole(self) -> "Piece":
         return dataclasses.replace(self, start=0, stop=None)

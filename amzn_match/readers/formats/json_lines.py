@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from amzn_match.config import InputSettings
 from amzn_match.errors import UserError
 from amzn_match.readers.batches import Batch, Columns
-from amzn_match.readers.cells import text_array, unnested
+from amzn_match.readers.cells import contiguous, text_array, unnested
 from amzn_match.readers.formats.files import (
     MAX_ROW_BYTES,
     Piece,
@@ -100,13 +100,15 @@ def _values(
 
 def read_nested(piece: Piece, fields: pa.StructType, settings: InputSettings) -> Iterator[Batch]:
     # DuckDB, because Arrow's parser refuses a field that is now a number and now a string.
-    shape = json.dumps(_shape(fields))
+    transform = f"json_transform(line, '{json.dumps(_shape(fields))}')"
     with connect() as database:
         for lines, rows in _lines(piece, settings.encoding):
             database.register("lines", pa.table({"line": lines}))
-            query = f"SELECT try(json_transform(line, '{shape}')) AS record FROM lines"
-            parsed = database.sql(query).to_arrow_table()
-            records = parsed["record"].combine_chunks()
+            try:
+                parsed = database.sql(f"SELECT {transform} FROM lines").to_arrow_table()
+            except (duckdb.Error, OSError):  # `try` costs a fifth more, and few files need it.
+                parsed = database.sql(f"SELECT try({transform}) FROM lines").to_arrow_table()
+            records = contiguous(parsed[0])
             table = pa.Table.from_struct_array(records.drop_null().cast(fields))
             is_object = records.is_valid().to_numpy(zero_copy_only=False)
             yield _batch(piece, table, lines, rows, is_object)

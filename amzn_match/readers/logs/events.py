@@ -161,6 +161,10 @@ def clean_events(
     return (events if sieve.kept.all() else events.filter(sieve.kept)), audit
 
 
+def needs_attribution(events: pa.Table) -> bool:
+    return "search" in events.column_names
+
+
 def _links(table: pa.Table, schema: LogSchema) -> dict[str, np.ndarray]:
     """Each row's hashed visitor, search and order, or NO_ID."""
     visitors = np.full(len(table), NO_ID, np.uint64)

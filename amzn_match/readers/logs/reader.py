@@ -33,7 +33,8 @@ _PLAIN = Columns(
     flag="log_columns",
 )
 _NESTED = {"ga4": ga4.COLUMNS, "ubi": ubi.COLUMNS}
-_TITLES = {"plain": "a plain log", "ga4": "GA4's export", "ubi": "UBI"}
+EVENT_LAYOUTS = {"plain": "a plain log", "ga4": "GA4's export", "ubi": "UBI"}
+"""Those of logs, with their titles. The others are of judgments."""
 _EVENT_NAMES: dict[str, Mapping[str, tuple[str, ...]]] = {
     "ga4": ga4.EVENT_NAMES,
     "ubi": ubi.EVENT_NAMES,
@@ -69,10 +70,10 @@ class LogReader:
     def schema(self, file: Piece) -> LogSchema:
         """Settles how a file is read, from its header and its first rows."""
         layout, header = self.layout(file)
-        if layout not in _TITLES:
+        if layout not in EVENT_LAYOUTS:
             _, rule = graded.read_grades(file, layout, self.judged_queries, self.inputs, False)
             return LogSchema(layout, rule)
-        schema = LogSchema(layout, _TITLES[layout])
+        schema = LogSchema(layout, EVENT_LAYOUTS[layout])
         if layout == "plain":
             found = self._plain.select(header)
             ignored = tuple(name for name in header if name.strip() and name not in found)
@@ -101,7 +102,7 @@ class LogReader:
         return list(filter(None, [self.judged_queries or sibling]))
 
     def split(self, file: Piece, piece_bytes: int) -> list[Piece]:
-        is_log = self.layout(file)[0] in _TITLES
+        is_log = self.layout(file)[0] in EVENT_LAYOUTS
         return split_file(file, self.inputs, piece_bytes) if is_log else [file]
 
     def read(self, piece: Piece, schema: LogSchema) -> Generator[Batch, None, None]:

@@ -25,7 +25,11 @@ def summarize_history(
             **{name: history[f"early_{name}" if early else name] for name in _COUNTS},
         }
     )
-    table = table.filter(pc.field("positive") + pc.field("clicked") > 0)
+    return sum_behavior(table.filter(pc.field("positive") + pc.field("clicked") > 0))
+
+
+def sum_behavior(table: pa.Table) -> pa.Table:
+    """One row for each key and product."""
     sums = table.group_by(["key", "product_id"], use_threads=False).aggregate(
         [(name, "sum") for name in _COUNTS]
     )

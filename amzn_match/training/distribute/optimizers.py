@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from amzn_match.model.tensorflow_internals import padded_rows
 from amzn_match.model.towers import Part
 
 # Few enough that a chunk's rows are still in the cache when they are written back.
@@ -46,8 +47,7 @@ class SparseOptimizer(abc.ABC):
             self._update_chunk(
                 part.variable,
                 slots,
-                # XLA drops a write to a row beyond the table.
-                tf.pad(chunk, [padding], constant_values=table_rows),
+                padded_rows(chunk, size, table_rows),
                 tf.pad(gradient[start : start + size], [padding, [0, 0]]),
                 step,
             )

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from amzn_match.model import tensorflow_internals
 from amzn_match.model.batch import Batch
 from amzn_match.model.embedding import Shard
 from amzn_match.model.exchange import Exchange, ReplicaExchange
@@ -76,16 +77,13 @@ class Trainer:
         ]
 
     def release(self) -> None:
-        """Empties the variables. TensorFlow's caches would keep them alive without us."""
         for part in (part for replica in self.replicas.values() for part in replica.parts()):
-            with tf.device(part.variable.device):
-                nothing = tf.zeros([0], part.variable.dtype)
-                tf.raw_ops.AssignVariableOp(resource=part.variable.handle, value=nothing)
+            tensorflow_internals.release(part.variable)
 
-    def train(self, pairs: Iterable[Pairs], first_step: int) -> Generator[float, None, None]:
-        """Takes a step for each of `pairs`, and yields its loss."""
+    def train(self, pairs: Iterable[Pairs], first_step: int) -> Generator[tf.Tensor, None, None]:
+        """Takes a step for each of `pairs`. Reading a loss that it yields waits for that step."""
         for step, batches in enumerate(prefetched(map(self.lay_out, pairs)), first_step + 1):
-            yield float(self._step(batches, float(step)))
+            yield self._step(batches, float(step))
 
     def gradients(self, replica: Replica, batch: Batch) -> Gradients:
         """To be called in the replica's context."""
@@ -103,8 +101,7 @@ class Trainer:
         """Calls a function in each local replica's context, with the replica's number."""
 
         def run() -> Any:
-            number = tf.distribute.get_replica_context().replica_id_in_sync_group
-            number = int(tf.get_static_value(number))
+            number = tensorflow_internals.replica_number()
             return function(number, self.replicas[number])
 
         strategy = self.placement.strategy
@@ -127,8 +124,9 @@ class Trainer:
     def lay_out(self, pairs: Pairs) -> list[Batch]:
         if not self.placement.splits_batch:
             return [pairs.as_batch()]
-        own = np.arange(self._share)
-        return [pairs.select(own + number * self._share).as_batch() for number in self.replicas]
+        # In turns, so that each replica has its part of the log's pairs and of the made-up ones.
+        turns = np.arange(self._share * len(self.replicas)).reshape(self._share, -1).T
+        return [pairs.select(own).as_batch() for own in turns]
 
     def _run_step(self, batches: list[Batch], step: tf.Tensor) -> tf.Tensor:
         batch_of = dict(zip(self.replicas, itertools.cycle(batches), strict=False))
@@ -151,7 +149,7 @@ class Trainer:
     def _run_embed(self, normalized: tf.Tensor, tower: Tower) -> tf.Tensor:
         bags = Bags.of(self._tokenizer(self._tokenizer.words(normalized, tower)))
         return self.on_replicas(
-            lambda _, replica: replica.model.call(bags, tower, replica.exchange)
+            lambda _, replica: replica.model.embed(bags, tower, replica.exchange)
         )[0]
 
 

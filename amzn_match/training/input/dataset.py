@@ -1,8 +1,9 @@
 """Each step's pairs: drawn from the TFRecords, and made up from the catalogue.
 
-They depend on the seed and the step alone, so a resumed run and every worker see the same ones.
+They depend on the seed and the step alone, so a resumed run sees the same ones.
 """
 
+import copy
 import dataclasses
 import functools
 import itertools
@@ -13,9 +14,10 @@ import numpy as np
 from amzn_match.config import TrainSettings
 from amzn_match.model.text import as_tensor
 from amzn_match.schema import Label
-from amzn_match.training.input.data import RecordWindows, TrainingData
+from amzn_match.training.input.data import TrainingData
 from amzn_match.training.input.prefetch import prefetched
 from amzn_match.training.input.pseudo_queries import PseudoQueries
+from amzn_match.training.input.records import RecordWindows
 from amzn_match.training.input.windows import Pairs, tokenize_pairs
 from amzn_match.training.plan import Plan
 
@@ -27,7 +29,19 @@ _LOG_STREAM, _PSEUDO_STREAM, _PRODUCT_ORDER = range(3)
 class PairSource:
     def __init__(self, data: TrainingData, plan: Plan, settings: TrainSettings, seed: int) -> None:
         self._data, self._plan, self._settings, self._seed = data, plan, settings, seed
-        self._tokenizer = data.tokenizer
+        self._tokenizer, self._worker, self._workers = data.tokenizer, 0, 1
+
+    def share(self, worker: int, workers: int) -> "PairSource":
+        """For data parallelism: a source of one worker's part of each batch, and no more."""
+        if workers == 1:
+            return self
+        own, size = copy.copy(self), self._plan.batch_size // workers
+        vars(own).pop("_windows", None)
+        has_log = self._plan.pseudo_pairs < self._plan.batch_size
+        pseudo_pairs = min(self._plan.pseudo_pairs // workers, size - has_log)
+        own._plan = dataclasses.replace(self._plan, batch_size=size, pseudo_pairs=pseudo_pairs)
+        own._seed, own._worker, own._workers = self._seed * workers + worker, worker, workers
+        return own
 
     def steps(self, first_step: int, early: bool) -> Iterator[Pairs]:
         """Endless. With `early`, the validation period's events are left out."""
@@ -61,7 +75,8 @@ class PairSource:
 
     @functools.cached_property
     def _windows(self) -> RecordWindows:
-        return RecordWindows(self._data, with_random=self._settings.loss == "hinge")
+        with_random = self._settings.loss == "hinge"
+        return RecordWindows(self._data, with_random, self._worker, self._workers)
 
     def _from_log(self, first_step: int, early: bool) -> Iterator[Pairs]:
         size = self._plan.batch_size - self._plan.pseudo_pairs

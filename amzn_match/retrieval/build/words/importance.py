@@ -13,7 +13,7 @@ from amzn_match.text.hash_table import MISSING
 from amzn_match.text.normalizer import Normalizer
 
 IMPORTANCE_FILE = "importance.parquet"
-_MAX_PAIRS, _PSEUDO_COUNT = 500_000, 2
+_PSEUDO_COUNT = 2
 _COUNTS = ("in_query", "in_title", "in_both")
 
 
@@ -25,7 +25,6 @@ def count_terms(
     Only the titles' stems are counted, since a query's other words can be personal.
     """
     pairs = history.filter(pc.field("early_positive" if early else "positive") > 0)
-    pairs = pairs[:: len(pairs) // _MAX_PAIRS + 1]
     queries = pairs["query"].combine_chunks().dictionary_encode()
     texts = [*queries.dictionary.to_pylist(), *(titles.to_pylist() if len(pairs) else [])]
     split = normalizer.with_pairs(normalizer.split(texts))

@@ -6,10 +6,10 @@ import datetime
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from amzn_match.beam.attribution_rules import NO_SEARCH, REPEAT
-from amzn_match.beam.split import Split
 from amzn_match.config import DataSettings, name_pairs
 from amzn_match.errors import UserError
+from amzn_match.preprocessing.attribution import NO_SEARCH, REPEAT
+from amzn_match.preprocessing.split import Split
 from amzn_match.readers.audit import EMPTY_ROW, TOTAL_ROW, Audit, summarize
 from amzn_match.readers.catalogs.reader import summarize_catalog
 from amzn_match.readers.logs.events import HIDDEN_QUERY, NO_LINK, OTHER_EVENT, UNKNOWN_PRODUCT

@@ -101,3 +101,7 @@ class Split:
         periods[position >= self.validation_start] = Period.VALIDATION
         periods[position >= self.holdout_start] = Period.HOLDOUT
         return periods
+
+
+NO_SPLIT = Split(False, np.inf, np.inf)
+"""Puts every event into the early period."""

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from amzn_match.beam.outliers import BURST, HUGE_COUNT, burst_rows, cap_counts
-from amzn_match.beam.same_query import SameQuery
-from amzn_match.beam.split import Split
-from amzn_match.beam.visitor_sets import ANONYMOUS, union_by
+from amzn_match.preprocessing.outliers import BURST, HUGE_COUNT, burst_rows, cap_counts
+from amzn_match.preprocessing.same_query import query_keys
+from amzn_match.preprocessing.split import Split
+from amzn_match.preprocessing.visitor_sets import ANONYMOUS, union_by
 from amzn_match.readers.audit import Audit
 from amzn_match.schema import Event, Period
 
@@ -17,15 +17,20 @@ EVENT_KEYS = ("query", "product", "event", "period")
 _MIN_ROWS_TO_COMPACT = 1 << 21
 
 
-def count_events(
-    events: pa.Table, split: Split, same_query: SameQuery
-) -> tuple[pa.Table, np.ndarray, Audit]:
+def with_visitors(events: pa.Table) -> pa.Table:
+    """The events of a log that names no visitor get the set that says so."""
+    if "visitors" in events.column_names:
+        return events
+    return events.append_column("visitors", [np.full(len(events), ANONYMOUS)])
+
+
+def count_events(events: pa.Table, split: Split) -> tuple[pa.Table, np.ndarray, Audit]:
     """The counts, the key of each one's query, and an account of the outliers.
 
     `visitors` is the set of those who typed the query, outside the hold-out.
     """
-    encoded = events["query"].combine_chunks()
-    query, keys = encoded.indices.to_numpy(), same_query.keys(encoded.dictionary)
+    encoded, events = events["query"].combine_chunks(), with_visitors(events)
+    query, keys = encoded.indices.to_numpy(), query_keys(encoded.dictionary)
     product, event, time = (events[name].to_numpy() for name in ("product", "event", "time"))
     period, visitors = split.periods(time, keys[query]), events["visitors"].to_numpy()
     # One number as the key, which sorts several times as fast as Arrow groups by four.
@@ -47,8 +52,9 @@ def count_events(
     groups, rows = np.unique(cells, return_counts=True)
     query, product, event, period = np.unravel_index(groups, shape)
     group = np.searchsorted(groups, cells[count > 1])
+    spellings = encoded.dictionary.cast(pa.string())
     counts = {
-        "query": encoded.dictionary.take(query).cast(pa.string()),
+        "query": pa.DictionaryArray.from_arrays(query.astype(np.int32), spellings, safe=False),
         "product": product.astype(np.int32),
         "event": event.astype(np.int8),
         "period": period.astype(np.int8),
@@ -74,7 +80,7 @@ def sum_by(keys: Sequence[str], tables: Iterable[pa.Table]) -> pa.Table:
 
 
 def _sum(keys: Sequence[str], tables: list[pa.Table]) -> pa.Table:
-    table = pa.concat_tables(tables)
+    table = pa.concat_tables(tables).unify_dictionaries()
     # In a log that names no visitor, all sets are the same.
     are_alike = pc.min(table["visitors"]) == pc.max(table["visitors"])
     ways = {name: "sum" for name in table.column_names if name not in keys}

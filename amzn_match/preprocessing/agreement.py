@@ -1,7 +1,6 @@
 """Whether a log's products have their queries' words, which shuffled ids would not."""
 
 import collections
-from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -20,15 +19,12 @@ def top_choices(pairs: pa.Table) -> pa.Table:
     return pairs.take(np.argsort(hash_texts(pairs["query"].to_pylist()))[:_MAX_QUERIES])
 
 
-def measure_agreement(
-    choices: Iterable[pa.Table], product_texts: pa.ChunkedArray
-) -> dict[str, float] | None:
+def measure_agreement(pairs: pa.Table, product_texts: pa.ChunkedArray) -> dict[str, float] | None:
     """How many of a query's words its top product has: 1 for all, and 0 for as many as by chance.
 
     Only words that some of these products have count, so a log of synonyms is not held against the
     shop. Gives the mean and its standard error, or None if there are too few such queries.
     """
-    pairs = top_choices(pa.concat_tables(choices))
     queries, products = (
         [set(text.split()) for text in normalize_column(texts).to_pylist()]
         for texts in (pairs["query"], product_texts.take(pairs["product"]))

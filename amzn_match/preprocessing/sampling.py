@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from amzn_match.config import DataSettings
+from amzn_match.preprocessing.grouping import starts_a_run
 from amzn_match.schema import Event, Label, Period
 
 
@@ -33,10 +34,18 @@ def pair_up(counts: pa.Table, positive: Event) -> pa.Table:
     early = counts["period"].to_numpy() == Period.EARLY
     sums |= {f"early_{name}": values * early for name, values in sums.items()}
     sums["rows"] = counts["rows"].to_numpy()
-    keys = {name: counts[name] for name in ("query", "product")}
-    pairs = pa.table(keys | sums).group_by(list(keys)).aggregate([(name, "sum") for name in sums])
-    pairs = pairs.rename_columns({f"{name}_sum": name for name in sums})
-    return pairs.sort_by([(name, "ascending") for name in keys])
+    queries = counts["query"].combine_chunks().dictionary_encode()
+    in_order = pc.sort_indices(queries.dictionary)
+    rank = np.argsort(in_order)[queries.indices.to_numpy()]
+    keys = rank << 32 | counts["product"].to_numpy()
+    order = np.argsort(keys)
+    starts = np.flatnonzero(starts_a_run(keys[order]))
+    firsts = order[starts]
+    pairs = {
+        "query": queries.dictionary.take(in_order).take(rank[firsts]),
+        "product": counts["product"].take(firsts),
+    }
+    return pa.table(pairs | {n: np.add.reduceat(each[order], starts) for n, each in sums.items()})
 
 
 def sample_classes(

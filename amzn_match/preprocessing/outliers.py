@@ -36,6 +36,8 @@ def burst_rows(groups: np.ndarray, times: np.ndarray, is_anonymous: np.ndarray) 
     times those of that third hour: hours of 5,000, 4, 3 and 1 rows become 3, 4, 3 and 1. A log of
     a few hours goes by minutes.
     """
+    if not is_anonymous.any():
+        return np.arange(0)
     rows, windows = _windows(times, is_anonymous & (times != NO_TIME))
     # Counting hashed cells is far cheaper than sorting, and leaves few groups to look at.
     cells = groups[rows].astype(np.uint64) * np.uint64(1 << 20 | 7) + windows.astype(np.uint64)
