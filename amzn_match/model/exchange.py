@@ -19,9 +19,9 @@ class Exchange:
     def prefers_sum(self, batch_size: int) -> bool:
         """Whether to score a batch from partial dot products, and not from whole vectors.
 
-        Within one replica nothing is sent, and the shards' products can run side by side.
+        That only pays if it sends less, and within one replica nothing is sent.
         """
-        return True
+        return False
 
 
 class ReplicaExchange(Exchange):

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from amzn_match.config import TrainSettings
 from amzn_match.model.batch import Targets
+from amzn_match.model.embedding import split_columns
 from amzn_match.model.exchange import Exchange
 from amzn_match.schema import Label
 
@@ -29,7 +30,7 @@ def cosines(queries: Shards, products: Shards, exchange: Exchange) -> tf.Tensor:
     dot, query_square, product_square = tf.unstack(
         exchange.sum([_partial_sums(*pair) for pair in zip(queries, products, strict=True)])
     )
-    return dot * _inverse_length(query_square) * _inverse_length(product_square)
+    return dot * inverse_length(query_square) * inverse_length(product_square)
 
 
 @tf.function(jit_compile=True)
@@ -38,7 +39,7 @@ def _partial_sums(query: tf.Tensor, product: tf.Tensor) -> tf.Tensor:
     return tf.stack([tf.reduce_sum(left * right, 1) for left, right in pairs])
 
 
-def _inverse_length(squares: tf.Tensor) -> tf.Tensor:
+def inverse_length(squares: tf.Tensor) -> tf.Tensor:
     return tf.where(squares > _TINY, tf.math.rsqrt(tf.maximum(squares, _TINY)), 0.0)
 
 
@@ -100,15 +101,29 @@ class InBatchSoftmax:
     def __call__(
         self, queries: Shards, products: Shards, targets: Targets, exchange: Exchange
     ) -> tf.Tensor:
-        if exchange.prefers_sum(targets.labels.shape[0]):
-            scores = _all_cosines_from_sums(queries, products, exchange)
-        else:
-            query, product = (_unit(exchange.concat(parts)) for parts in (queries, products))
-            scores = _all_dots(query, product)
+        size = targets.labels.shape[0]
+        if exchange.prefers_sum(size):
+            return self._loss_of(_all_cosines_from_sums(queries, products, exchange), 0, targets)
+        query, product = (_unit(exchange.concat(parts)) for parts in (queries, products))
+        # As many blocks of queries as there are shards, so that this too fills the cores.
+        blocks = split_columns(size, min(len(queries), size))
+        parts = tf.split(query, [block.stop - block.start for block in blocks])
+        return tf.add_n(
+            [
+                self._loss_of(_all_dots(part, product), block.start, targets)
+                for part, block in zip(parts, blocks, strict=True)
+            ]
+        )
+
+    def _loss_of(self, scores: tf.Tensor, first: int, targets: Targets) -> tf.Tensor:
+        """The part of the loss that the queries from `first` on have, given their scores."""
+        _, product, counts = tf.unique_with_counts(targets.product_keys)
+        repeats = tf.ensure_shape(tf.gather(counts, product), targets.labels.shape)
 
         @tf.custom_gradient
         def loss(scores: tf.Tensor) -> tuple[tf.Tensor, object]:
-            value, gradient = _cross_entropy(scores, targets, float(self.settings.softmax_scale))
+            scale = float(self.settings.softmax_scale)
+            value, gradient = _cross_entropy(scores, first, targets, repeats, scale)
             return value, lambda upstream: upstream * gradient
 
         return loss(scores)
@@ -117,7 +132,7 @@ class InBatchSoftmax:
 def _unit(vectors: tf.Tensor) -> tf.Tensor:
     @tf.custom_gradient
     def unit(vectors: tf.Tensor) -> tuple[tf.Tensor, object]:
-        inverse = _inverse_length(tf.reduce_sum(vectors * vectors, 1, keepdims=True))
+        inverse = inverse_length(tf.reduce_sum(vectors * vectors, 1, keepdims=True))
         units = vectors * inverse
         return units, lambda up: (up - units * tf.reduce_sum(up * units, 1, True)) * inverse
 
@@ -146,23 +161,23 @@ def _all_cosines_from_sums(queries: Shards, products: Shards, exchange: Exchange
         for query, product in zip(queries, products, strict=True)
     ]
     dots, squares = tf.split(exchange.sum(parts), [-1, 2])
-    inverse = _inverse_length(squares)
+    inverse = inverse_length(squares)
     return dots * inverse[0][:, None] * inverse[1]
 
 
 @tf.function(jit_compile=True)
 def _cross_entropy(
-    scores: tf.Tensor, targets: Targets, scale: float
+    scores: tf.Tensor, first: int, targets: Targets, repeats: tf.Tensor, scale: float
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The loss and its gradient together, which saves several passes over the scores."""
-    own = tf.eye(scores.shape[0], dtype=tf.bool)
-    same_product = targets.product_keys[:, None] == targets.product_keys
-    related = same_product | (targets.query_keys[:, None] == targets.query_keys)
-    repeats = tf.reduce_sum(tf.cast(same_product, tf.float32), 0)
-    logits = scores * scale
-    logits = tf.where(own, logits, tf.where(related, _MASKED, logits - tf.math.log(repeats)))
+    rows = slice(first, first + scores.shape[0])
+    own = tf.range(rows.start, rows.stop)[:, None] == tf.range(scores.shape[1])
+    related = targets.product_keys[rows, None] == targets.product_keys
+    related |= targets.query_keys[rows, None] == targets.query_keys
+    logits, log_repeats = scores * scale, tf.math.log(tf.cast(repeats, tf.float32))
+    logits = tf.where(own, logits, tf.where(related, _MASKED, logits - log_repeats))
     log_chances = tf.nn.log_softmax(logits)
-    shares = tf.math.divide_no_nan(targets.weights, tf.reduce_sum(targets.weights))
+    shares = tf.math.divide_no_nan(targets.weights[rows], tf.reduce_sum(targets.weights))
     gradient = (tf.exp(log_chances) - tf.cast(own, tf.float32)) * (scale * shares[:, None])
     return -tf.reduce_sum(tf.where(own, log_chances, 0.0) * shares[:, None]), gradient
 

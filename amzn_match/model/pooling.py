@@ -6,6 +6,7 @@ from typing import NamedTuple
 import keras
 import tensorflow as tf
 
+from amzn_match.model.tensorflow_internals import sparse_product
 from amzn_match.model.tokenizer import PADDING, TokenRows
 
 
@@ -21,7 +22,14 @@ class Sums(NamedTuple):
         return cls(groups.values, groups.value_rowids(), groups.nrows())
 
     def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
+        if self.indices.shape == [0]:  # TensorFlow would leave such a gradient uninitialised.
+            inputs = tf.stop_gradient(inputs)
         return tf.sparse.segment_sum(inputs, self.indices, self.segments, num_segments=self.count)
+
+    def weighted(self, inputs: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        """With a weight for each of `indices`. It is faster, but has no gradient."""
+        places = tf.cast(tf.stack([self.segments, self.indices], axis=1), tf.int64)
+        return sparse_product(places, weights, self.count, inputs)
 
 
 class Bags(NamedTuple):
@@ -45,7 +53,7 @@ class Bags(NamedTuple):
         """From [texts, tokens] of table rows and PADDING, which does not tell the words apart."""
         places, count = tf.where(tokens != PADDING), tf.shape(tokens, tf.int64)[0]
         rows = Sums(tf.cast(tf.gather_nd(tokens, places), tf.int32), places[:, 0], count)
-        no_words = Sums(rows.indices[:0], rows.segments[:0], count)
+        no_words = Sums(tf.zeros([0], tf.int32), tf.zeros([0], tf.int64), count)
         return cls(
             no_words, no_words, rows, tf.math.count_nonzero(tokens - PADDING, 1, dtype=tf.float32)
         )
@@ -89,16 +97,24 @@ def average(rows: tf.Tensor, bags: Bags) -> tf.Tensor:
 
 
 def average_for_training(rows: tf.Tensor, bags: Bags, transposed: Transposed) -> tf.Tensor:
-    """`average`, whose gradient is another sorted sum: six times as fast as TensorFlow's own."""
+    """`average`, whose gradient is another sorted sum: many times as fast as TensorFlow's own."""
+    # Each text's share is a weight in the sums, which saves two passes over the vectors.
+    shares, (word_rows, words, span_rows, _) = _shares(bags)[:, 0], bags
+    texts_of_word, users_of_row = transposed
 
     @tf.custom_gradient
     def pooled(rows: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-        def gradient(upstream: tf.Tensor) -> tf.Tensor:
-            of_texts = upstream * _shares(bags)
-            of_words = transposed.texts_of_word(of_texts)
-            return transposed.users_of_row(tf.concat([of_texts, of_words], axis=0))
+        def gradient(of_texts: tf.Tensor) -> tf.Tensor:
+            of_words = texts_of_word.weighted(of_texts, tf.gather(shares, texts_of_word.indices))
+            of_users = tf.concat([shares, tf.ones([word_rows.count])], axis=0)
+            return users_of_row.weighted(
+                tf.concat([of_texts, of_words], axis=0), tf.gather(of_users, users_of_row.indices)
+            )
 
-        return average(rows, bags), gradient
+        word_sums = word_rows.weighted(rows, tf.ones_like(word_rows.indices, tf.float32))
+        means = words.weighted(word_sums, tf.gather(shares, words.segments))
+        means += span_rows.weighted(rows, tf.gather(shares, span_rows.segments))
+        return tf.ensure_shape(means, [shares.shape[0], rows.shape[1]]), gradient
 
     return pooled(rows)
 

@@ -1,6 +1,11 @@
 """All that relies on what TensorFlow does not document. Each function has a test of its own."""
 
-from collections.abc import Sequence
+import contextlib
+import itertools
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -22,6 +27,42 @@ def release(variable: tf.Variable) -> None:
         tf.raw_ops.AssignVariableOp(resource=variable.handle, value=tf.zeros([0], variable.dtype))
 
 
+@contextlib.contextmanager
+def one_core_for_each_thread() -> Iterator[None]:
+    """Pins the threads that run ops, on Linux, for work that fills all cores.
+
+    They wake each other many times a step, and Linux tends to run a woken thread on its waker's
+    core. In a virtual machine, two may then share one core for seconds while another is idle.
+    """
+    if sys.platform != "linux":
+        yield
+        return
+    cores = os.sched_getaffinity(0)
+    threads = compute_threads()
+    for thread, core in zip(threads, itertools.cycle(sorted(cores))):
+        _allow(thread, {core})
+    try:
+        yield
+    finally:
+        for thread in threads:
+            _allow(thread, cores)
+
+
+def compute_threads() -> list[int]:
+    """Those of one pool are neighbours."""
+    threads = []
+    for task in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):  # It has just ended.
+            if (task / "comm").read_text().startswith("tf_Compute"):
+                threads.append(int(task.name))
+    return sorted(threads)
+
+
+def _allow(thread: int, cores: set[int]) -> None:
+    with contextlib.suppress(OSError):  # It has ended, or a sandbox forbids this.
+        os.sched_setaffinity(thread, cores)
+
+
 def padded_rows(rows: tf.Tensor, size: int, table_rows: int) -> tf.Tensor:
     """Fills up with a row beyond the table, to which XLA drops any write."""
     return tf.pad(rows, [[0, size - tf.size(rows)]], constant_values=table_rows)
@@ -30,6 +71,20 @@ def padded_rows(rows: tf.Tensor, size: int, table_rows: int) -> tf.Tensor:
 def replica_number() -> int:
     """Within `strategy.run`, as a plain number."""
     return int(tf.get_static_value(tf.distribute.get_replica_context().replica_id_in_sync_group))
+
+
+def sparse_product(
+    places: tf.Tensor, values: tf.Tensor, rows: tf.Tensor, dense: tf.Tensor
+) -> tf.Tensor:
+    """A sparse matrix times a dense one. Its (row, column) `places` need only be sorted by row.
+
+    A place may repeat.
+    """
+    shape = tf.stack([tf.cast(rows, tf.int64), tf.shape(dense, tf.int64)[0]])
+    matrix = tf.raw_ops.SparseTensorToCSRSparseMatrix(
+        indices=places, values=values, dense_shape=shape
+    )
+    return tf.ensure_shape(tf.raw_ops.SparseMatrixMatMul(a=matrix, b=dense), [None, dense.shape[1]])
 
 
 def split_at_white_space(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

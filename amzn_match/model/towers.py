@@ -9,6 +9,7 @@ import tensorflow as tf
 from amzn_match.model.batch import Batch
 from amzn_match.model.embedding import Shard, ShardedEmbedding, split_columns
 from amzn_match.model.exchange import Exchange
+from amzn_match.model.losses import inverse_length
 from amzn_match.model.normalization import ShardedBatchNormalization
 from amzn_match.model.pooling import BagAverage, Bags
 from amzn_match.schema import Tower
@@ -83,8 +84,8 @@ class TwoTowerModel(keras.Model):
         """`encode` for bags, with an `exchange` if other replicas hold some of the columns."""
         parts = self.normalize(self.pool(bags, tower), tower, training)
         vectors = (exchange or Exchange()).concat(parts)
-        squares = tf.maximum(tf.reduce_sum(vectors * vectors, 1), 1e-30)
-        return vectors * (tf.math.rsqrt(squares) * tf.sign(bags.sizes))[:, None]
+        scales = inverse_length(tf.reduce_sum(vectors * vectors, 1)) * tf.sign(bags.sizes)
+        return vectors * scales[:, None]
 
     def pool(self, bags: Bags, tower: Tower) -> list[tf.Tensor]:
         if not self.trainable:  # Without sparse writes, a table can be read where it lies.

@@ -95,6 +95,7 @@ class Loop:
                 seconds, since = time.perf_counter() - since, time.perf_counter()
                 pairs = _SUMMARY_STEPS * self.trainer.batch_size
                 tf.summary.scalar("pairs_per_second", pairs / seconds, progress.step)
+            paused = time.perf_counter()
             if is_checked and self.validate:
                 self.trainer.refresh_statistics(self.source.steps(0, early))
                 progress.record(self.validate(), self.may_stop_early)
@@ -102,6 +103,7 @@ class Loop:
                 bar.total = progress.last_step
             if is_saved and progress.step < end():
                 self._save()
+            since += time.perf_counter() - paused  # The rate is that of the steps alone.
             bar.update()
         losses.close()
 

@@ -93,6 +93,28 @@ def generate(catalog: str, work_dir: Path, name: str, events: int) -> str:
     return str(folder / "*")
 
 
+def with_ten_times_the_queries(logs: str) -> str:
+    """Ten copies of a plain log, each with one more word in its queries. Returns their glob."""
+    folder = Path(logs).parent.with_suffix(".tenfold")
+    if not folder.exists():
+        run_module(__name__, logs, folder.with_suffix(".partial"))
+        folder.with_suffix(".partial").rename(folder)
+    return str(folder / "*")
+
+
+def _write_copies(logs: str, folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    database, first = duckdb.connect(), folder / "first"
+    database.execute("SET enable_progress_bar = false")
+    database.execute(
+        f"COPY (FROM read_csv('{logs}', all_varchar = true)) TO '{first}' (FORMAT parquet)"
+    )
+    for word in ("red", "big", "new", "old", "kit", "set", "pro", "mini", "blue", "cheap"):
+        rows = f"SELECT * REPLACE (query || ' {word}' AS query) FROM read_parquet('{first}')"
+        database.execute(f"COPY ({rows}) TO '{folder / word}.parquet'")
+    first.unlink()
+
+
 def _write(catalog: str, folder: Path, name: str, events: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     searches, database = round(events / _EVENTS_PER_SEARCH / _FILES), duckdb.connect()
@@ -107,4 +129,8 @@ def _write(catalog: str, folder: Path, name: str, events: int) -> None:
 
 
 if __name__ == "__main__":
-    _write(sys.argv[1], Path(sys.argv[2]), sys.argv[3], int(sys.argv[4]))
+    match sys.argv[1:]:
+        case [logs, folder]:
+            _write_copies(logs, Path(folder))
+        case [catalog, folder, name, events]:
+            _write(catalog, Path(folder), name, int(events))

@@ -1,23 +1,26 @@
 """Times `preprocess` on generated logs of each format, beside other ways to count them."""
 
 import glob
-import os
 import shutil
-from pathlib import Path
 
 from absl import app, flags
 
 from amzn_match.storage import digests
 from experiments import markdown, options
-from experiments.benchmarks.generated_logs import HITS, QUERIES, generate
+from experiments.benchmarks.generated_logs import (
+    HITS,
+    QUERIES,
+    generate,
+    with_ten_times_the_queries,
+)
 from experiments.processes import Finished, run_module
 
 _EVENTS = flags.DEFINE_integer("events", 40_000_000, "Events in the plain log.")
 _PEERS: dict[str | None, str] = {
     "bare_group_by": "DuckDB, the bare GROUP BY",
     "duckdb_and_writer": "DuckDB and a TFRecordWriter loop",
-    "beam_by_event": "Beam, one element an event",
 }
+_TRIES = 2
 _ATTRIBUTED = {"ubi": "UBI", "ga4_json": "GA4, JSON Lines", "ga4_parquet": "GA4, Parquet"}
 
 
@@ -37,14 +40,16 @@ def main(_: list[str]) -> None:
     plain = generate(catalog, work, "plain", events)
     runs = []
     for peer, title in ({None: "**`preprocess`, plain CSV**"} | _PEERS).items():
-        tries = 1 if peer == "beam_by_event" else 3
-        runs.append((title, events, min(measure(plain, peer) for _ in range(tries))))
+        runs.append((title, events, min(measure(plain, peer) for _ in range(_TRIES))))
+    tenth = measure(generate(catalog, work, "plain", events // 10), "beam_by_event")
+    runs.append(("Beam, one element an event", events // 10, tenth))
     for name, title in _ATTRIBUTED.items():
         logs = generate(catalog, work, name, events // 2)
         runs.append((f"`preprocess`, {title}, with attribution", events // 2, measure(logs)))
     small = generate(catalog, work, "plain", events // 1000)
     runs.append(("`preprocess`, plain CSV", events // 1000, measure(small)))
-    runs.append(("`preprocess`, the plain files ten times", events * 10, measure(_tenfold(plain))))
+    large = measure(with_ten_times_the_queries(plain))
+    runs.append(("`preprocess`, Parquet, ten times the distinct pairs", events * 10, large))
 
     usual = events / runs[0][2].seconds
     rows = [
@@ -54,7 +59,7 @@ def main(_: list[str]) -> None:
             f"{run.seconds:.1f}",
             f"{size / run.seconds:,.0f}",
             f"{size / run.seconds / usual:.2f}",
-            "" if title == _PEERS["beam_by_event"] else f"{run.peak_gb:.2f}",
+            "" if run is tenth else f"{run.peak_gb:.2f}",
         )
         for title, size, run in runs
     ]
@@ -64,19 +69,10 @@ def main(_: list[str]) -> None:
         f"Generated events: {QUERIES:,} queries made of title words, each showing {HITS} products. "
         "An event is one product shown, clicked, carted or bought, so a UBI or GA4 row may hold "
         f"{HITS}. A time is that of a whole process, with its imports, and in the first three "
-        "rows the best of three. The other scripts write no hold-out, audit or vocabulary.",
+        "rows the better of two. The other scripts write no hold-out, audit or vocabulary.",
         markdown.table(["", "Events", "Seconds", "Events/s", "Relative rate", "Peak GB"], rows),
         markdown.machine("apache-beam", "duckdb", "pyarrow"),
     )
-
-
-def _tenfold(logs: str) -> str:
-    folder = Path(logs).parent.with_suffix(".tenfold")
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    for number, path in enumerate(glob.glob(logs) * 10):
-        os.link(path, folder / f"{number}.csv")
-    return str(folder / "*")
 
 
 if __name__ == "__main__":

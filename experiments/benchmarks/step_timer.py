@@ -27,7 +27,7 @@ def main() -> None:
     losses = trainer.train(source.steps(0, False), 0)
     list(itertools.islice(losses, WARM_UP_STEPS))
     start = time.perf_counter()
-    list(itertools.islice(losses, plan.steps))
+    float(list(itertools.islice(losses, plan.steps))[-1])
     seconds = (time.perf_counter() - start) / plan.steps
     losses.close()
 

@@ -47,7 +47,7 @@ def test_it_fits_saves_and_loads(small_data, tmp_path):
     data, pairs = TrainingData(small_data), read_pairs(small_data, batch_size=256).cache()
     model = TwoTowerModel(data.vocabulary.rows, 16, shards=2, normalization="batch")
     model.compile(keras.optimizers.Adam(0.05), HingeLoss(hinge_power=1))
-    losses = model.fit(pairs, epochs=3, verbose=0).history["loss"]
+    losses = model.fit(pairs, epochs=3, shuffle=False, verbose=0).history["loss"]
     assert losses[-1] < 0.8 * losses[0]
 
     model.save(tmp_path / "model.keras")

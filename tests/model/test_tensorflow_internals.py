@@ -26,6 +26,17 @@ def test_a_released_variable_holds_nothing():
     assert internals.view_of(table).size == 0
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux's threads are pinned")
+def test_the_threads_that_run_ops_are_pinned_and_freed():
+    tf.function(lambda x: x + 1)(tf.ones([2]))
+    cores, threads = os.sched_getaffinity(0), internals.compute_threads()
+    with internals.one_core_for_each_thread():
+        pinned = list(map(os.sched_getaffinity, threads))
+    assert {len(own) for own in pinned} == {1}
+    assert set().union(*pinned) == cores
+    assert all(os.sched_getaffinity(thread) == cores for thread in threads)
+
+
 def test_xla_drops_a_write_to_a_padding_row():
     table = tf.Variable(tf.zeros([3, 1]))
 
@@ -42,6 +53,15 @@ def test_a_replica_knows_its_number_while_tracing():
     strategy, numbers = make_strategy(RunSettings("model_parallel", embedding_shards=2)), []
     tf.function(lambda: strategy.run(lambda: numbers.append(internals.replica_number())))()
     assert numbers == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("places", "expected"), [([[0, 1], [0, 0], [0, 1], [2, 1]], [42, 0, 20]), ([], [0, 0, 0])]
+)
+def test_a_sparse_product_takes_unsorted_repeated_or_no_columns(places, expected):
+    places, values = tf.constant(np.reshape(places, [-1, 2]), tf.int64), tf.fill([len(places)], 2.0)
+    product = internals.sparse_product(places, values, 3, tf.constant([[1.0], [10.0]]))
+    assert product.numpy().ravel().tolist() == expected
 
 
 def test_an_empty_separator_splits_at_ascii_white_space():

@@ -16,6 +16,7 @@ from amzn_match.retrieval.ranking.calibration import Calibration
 from amzn_match.retrieval.stores.encoder import Encoder
 from amzn_match.schema import Tower
 from amzn_match.stages.export import export
+from amzn_match.stages.preprocess import preprocess
 from amzn_match.stages.train import train
 from amzn_match.text.columns import normalize_column
 from amzn_match.training.distribute.trainer import Trainer
@@ -107,9 +108,16 @@ def test_the_export_encodes_as_the_trainer_did(exported, small_data):
     np.testing.assert_allclose(encode(exported[1], TEXTS, "product"), expected, atol=1e-6)
 
 
-def test_a_run_that_gains_nothing_stops_early_and_still_finishes(small_data, tmp_path):
-    # Far too high a rate, so that the validation score soon stops falling.
-    train(small_data, tmp_path, ModelSettings(8), TrainSettings(learning_rate=1000.0))
+def test_a_log_that_teaches_nothing_stops_training_early(write_csv, tmp_path):
+    # Each query has its own random product, so the validation score can only wander.
+    products = np.random.default_rng(0).integers(100, size=600)
+    rows = [(f"query {n}", product, "purchase") for n, product in enumerate(products)]
+    log = write_csv("log.csv", ("query", "product_id", "event"), *rows)
+    catalog = write_csv(
+        "catalog.csv", ("product_id", "title"), *((n, f"item{n}x") for n in range(100))
+    )
+    preprocess([log], catalog, tmp_path / "data")
+    train(tmp_path / "data", tmp_path, ModelSettings(8))
     facts = read_manifest(tmp_path, "model", verify=True).facts
     progress = read_manifest(tmp_path / facts["checkpoint"], "checkpoint").facts
     scores, planned = progress["scores"], progress["planned_steps"]

@@ -153,5 +153,5 @@ def test_every_op_of_a_step_has_a_gpu_kernel(build, recipe):
     }:
         pytest.skip("This build of TensorFlow has no GPU kernels")
     used = {node.op for node in step_operations(trainer)}
-    assert {"ResourceGather", "SparseSegmentSumWithNumSegments", "ResourceScatterSub"} <= used
+    assert {"ResourceGather", "SparseMatrixMatMul", "ResourceScatterSub"} <= used
     assert used - on_gpu == set()

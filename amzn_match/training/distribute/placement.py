@@ -36,6 +36,12 @@ class Placement:
     def is_chief(self) -> bool:
         return self.worker == 0
 
+    @property
+    def fills_cores(self) -> bool:
+        """Whether this process trains on the CPU, with a shard for each of its cores."""
+        own = [shard for shards in self.shards.values() for shard in shards]
+        return "CPU" in (own[0].device or "") and len(own) >= pa.cpu_count()
+
     def wait_for_workers(self) -> None:
         if self.workers > 1:
             self.strategy.reduce("sum", self.strategy.run(tf.ones, args=([],)), axis=None).numpy()

@@ -1,5 +1,6 @@
 """One training step, and encoding with the model in training, across a placement's replicas."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Generator, Iterable, Sequence
 from functools import partial
@@ -82,8 +83,16 @@ class Trainer:
 
     def train(self, pairs: Iterable[Pairs], first_step: int) -> Generator[tf.Tensor, None, None]:
         """Takes a step for each of `pairs`. Reading a loss that it yields waits for that step."""
-        for step, batches in enumerate(prefetched(map(self.lay_out, pairs)), first_step + 1):
-            yield self._step(batches, float(step))
+        batches = prefetched(
+            tf.nest.map_structure(tf.convert_to_tensor, self.lay_out(each)) for each in pairs
+        )
+        steps = (self._step(own, float(step)) for step, own in enumerate(batches, first_step + 1))
+        # The first step starts threads, which would inherit a single core.
+        yield from itertools.islice(steps, 1)
+        with contextlib.ExitStack() as stack:
+            if self.placement.fills_cores:
+                stack.enter_context(tensorflow_internals.one_core_for_each_thread())
+            yield from steps
 
     def gradients(self, replica: Replica, batch: Batch) -> Gradients:
         """To be called in the replica's context."""

@@ -35,6 +35,7 @@ def read_pairs(
     if not groups:
         raise UserError(f"{data_dir} was made without a log, so it has no pairs.")
 
+    @tf.autograph.experimental.do_not_convert
     def as_batch(records: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor, tf.Tensor]:
         pairs = _parse(records, with_random)
         names = {tower.name.lower(): tower for tower in Tower}
@@ -108,6 +109,7 @@ class RecordWindows:
                 "Delete the folder, and run `amzn-match preprocess` again."
             ) from None
 
+    @tf.autograph.experimental.do_not_convert
     def _tokenize(self, *records: tf.Tensor) -> tuple[object, ...]:
         pairs = _parse(tf.concat(records, axis=0), self._with_random)
         tokenized = tokenize_pairs(
