@@ -44,6 +44,7 @@ COMMAND = Command(
     required=("index_dir",),
     optional=(
         "data_dir",
+        "beam_option",
         "queries",
         "qrels",
         "live_run",

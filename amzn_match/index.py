@@ -27,7 +27,7 @@ COMMAND = Command(
     "index",
     run,
     required=("export_dir", "catalog", "index_dir"),
-    optional=("data_dir",),
+    optional=("data_dir", "beam_option"),
     settings=(InputSettings, PublishSettings),
 )
 

@@ -44,8 +44,8 @@ def replacing(folder: str, kind: str) -> Iterator[Path]:
             yield local
         return
     earlier = _own_manifest(folder, kind)
-    with tempfile.TemporaryDirectory() as name:
-        yield (local := Path(name))
+    with tempfile.TemporaryDirectory() as temporary:
+        yield (local := Path(temporary))
         new = [path.name for path in local.iterdir() if path.name != MANIFEST_FILE]
         ours, present = set(earlier.files if earlier else ()), storage.sizes(folder).keys()
         if foreign := (present - ours).intersection(new):

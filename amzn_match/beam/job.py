@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import apache_beam as beam
+from apache_beam.transforms.combiners import ToListCombineFn
 
 from amzn_match.beam import attribution
 from amzn_match.beam.batches import merge_all
@@ -89,7 +90,9 @@ class Job:
             if tasks:
                 events, reports = pipeline | ReadLogs(tasks, self.catalog, reader)
                 results["survey"] = events | SaveEvents(scratch)
-                results["reports"] = reports | beam.combiners.ToList().without_defaults()
+                results["reports"] = (
+                    reports | beam.CombineGlobally(ToListCombineFn()).without_defaults()
+                )
             for number, (name, source) in enumerate(sources.items(), len(tasks)):
                 clean = CleanEvents(self.catalog, reader, name)
                 events, reports = pipeline | name >> source | f"Clean {name}" >> clean

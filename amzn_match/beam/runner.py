@@ -99,6 +99,10 @@ class Runner:
             results | f"Name {name}" >> beam.Map(_named, name).with_output_types(tuple[str, Any])
             for name, results in build(pipeline).items()
         ]
+        named.append(
+            pipeline
+            | "Always" >> beam.Create([("title", title)]).with_output_types(tuple[str, Any])
+        )
         # All must end in the last transform, which is the only one that DaskRunner computes.
         name = f"results-{uuid.uuid4().hex}"
         _ = (
@@ -111,7 +115,7 @@ class Runner:
         with self._explaining_failures():
             self._wait_for(pipeline.run())
         if not storage.match(self.scratch.path(name)):
-            return {}
+            raise self.scratch.unshared_error()
         with storage.open_file(self.scratch.path(name)) as file:
             return _RESULTS.decode(file.read())
 

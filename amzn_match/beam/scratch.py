@@ -27,6 +27,12 @@ class Scratch:
     def path(self, name: str) -> str:
         return f"{self.folder}/{name}"
 
+    def unshared_error(self) -> UserError:
+        return UserError(
+            f"The workers do not share {self.folder} with this machine. Give a --scratch_dir in a "
+            "bucket, or on a disk that all mount."
+        )
+
     def write(self, table: pa.Table) -> str:
         """Returns a new name, so that a task's second try never touches the first one's file."""
         name = f"{uuid.uuid4().hex}.arrow"
@@ -78,10 +84,7 @@ class _Catalog:
 @functools.lru_cache(1)
 def _load(catalog: StagedCatalog) -> _Catalog:
     if not storage.match(catalog.scratch.path(catalog.name)):
-        raise UserError(
-            f"A worker cannot see {catalog.scratch.folder}. Give a --scratch_dir in a bucket, or "
-            "on a disk that all workers mount."
-        )
+        raise catalog.scratch.unshared_error()
     return _Catalog(catalog.scratch.read(catalog.name))
 
 

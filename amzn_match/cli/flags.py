@@ -19,7 +19,7 @@ AnySettings = TypeVar("AnySettings", bound=config.Settings)
 
 _TEXT_FLAGS = {
     "catalog": "The catalogue: a CSV, TSV, JSON Lines, Parquet or XML file, or a glob.",
-    "data_dir": "The folder of TFRecords, vocabulary and held-out queries.",
+    "data_dir": "The folder of TFRecords, vocabulary and held-out queries. May be a URL.",
     "model_dir": "The folder of checkpoints and TensorBoard logs.",
     "export_dir": "The folder of numbered SavedModels.",
     "index_dir": "The folder that holds all that search needs.",
@@ -35,13 +35,15 @@ _TEXT_FLAGS = {
     "run_file": "Where to write the TREC run.",
     "qrels": "Judgments: Quepid's, ESCI's, WANDS's label.csv, or TREC qrels with --queries.",
     "judged_queries": "The id<TAB>text lines for TREC qrels that are given as --logs.",
-    "scratch_dir": "Where the Beam job's workers keep their files. Default: beside --data_dir.",
+    "scratch_dir": "Where the Beam job's workers keep their files. A cluster needs one that all "
+    "machines share. Default: within --data_dir.",
     "live_run": "Your live engine's TREC run on the same queries, shown as one more column.",
 }
 _LIST_FLAGS = {
     "logs": "Files or globs of logs or judgments, separated by commas, or an --event_dir. Omit it "
     "to train on the catalogue alone.",
-    "beam_option": "An option for Beam, such as --beam_option=--runner=DaskRunner. May repeat.",
+    "beam_option": "An option for Beam or its file systems, such as "
+    "--beam_option=--runner=DaskRunner. May repeat.",
 }
 _DEFINERS: dict[Any, Callable[..., Any]] = {
     bool: flags.DEFINE_boolean,

@@ -6,6 +6,7 @@ import pytest
 from apache_beam.io.filesystem import FileMetadata
 from apache_beam.io.localfilesystem import LocalFileSystem
 
+from amzn_match.beam.scratch import Scratch
 from amzn_match.errors import UserError
 from amzn_match.stages.preprocess import preprocess
 from tests.beam.clusters import ROOT, Dask
@@ -51,6 +52,15 @@ def test_a_cluster_without_a_shared_folder_is_refused(options, scratch_dir, tmp_
     monkeypatch.delattr(beam, "Pipeline")
     with pytest.raises(UserError, match="workers need a --scratch_dir"):
         preprocess([], "unread.csv", tmp_path, beam_options=options, scratch_dir=scratch_dir)
+
+
+def test_workers_that_do_not_see_the_scratch_folder_say_so(small_shop, tmp_path, monkeypatch):
+    def elsewhere(self, state):
+        vars(self).update(state, folder=str(tmp_path / "the worker's own disk"))
+
+    monkeypatch.setattr(Scratch, "__setstate__", elsewhere)
+    with pytest.raises(UserError, match="workers do not share"):
+        preprocess([small_shop[0]], small_shop[1], tmp_path / "data")
 
 
 class MockFileSystem(LocalFileSystem):

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from amzn_match.artifacts import read_manifest
-from amzn_match.config import ModelSettings, RunSettings, TrainSettings
+from amzn_match.config import DataSettings, ModelSettings, RunSettings, TrainSettings
 from amzn_match.errors import UserError
 from amzn_match.retrieval.ranking.calibration import Calibration
 from amzn_match.retrieval.stores.encoder import Encoder
@@ -108,16 +108,20 @@ def test_the_export_encodes_as_the_trainer_did(exported, small_data):
     np.testing.assert_allclose(encode(exported[1], TEXTS, "product"), expected, atol=1e-6)
 
 
-def test_a_log_that_teaches_nothing_stops_training_early(write_csv, tmp_path):
-    # Each query has its own random product, so the validation score can only wander.
-    products = np.random.default_rng(0).integers(100, size=600)
-    rows = [(f"query {n}", product, "purchase") for n, product in enumerate(products)]
-    log = write_csv("log.csv", ("query", "product_id", "event"), *rows)
+def test_training_stops_early_once_it_harms_the_latest_events(write_csv, tmp_path):
+    # Lately, each query led to the product of that name. Before, it always led to the next one.
+    rows = [
+        (1000 + n, (n + (day < 10)) % 100, "purchase", f"2024-01-{day:02}")
+        for n in range(100)
+        for day in range(1, 11)
+    ]
+    log = write_csv("log.csv", ("query", "product_id", "event", "timestamp"), *rows)
     catalog = write_csv(
-        "catalog.csv", ("product_id", "title"), *((n, f"item{n}x") for n in range(100))
+        "shop.csv", ("product_id", "title"), *((n, f"{1000 + n} tent") for n in range(100))
     )
-    preprocess([log], catalog, tmp_path / "data")
-    train(tmp_path / "data", tmp_path, ModelSettings(8))
+    preprocess([log], catalog, tmp_path / "data", DataSettings(holdout=0))
+    settings = TrainSettings(pseudo_queries=0, learning_rate=0.1)
+    train(tmp_path / "data", tmp_path, ModelSettings(16), settings)
     facts = read_manifest(tmp_path, "model", verify=True).facts
     progress = read_manifest(tmp_path / facts["checkpoint"], "checkpoint").facts
     scores, planned = progress["scores"], progress["planned_steps"]

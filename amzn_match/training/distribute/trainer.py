@@ -165,7 +165,8 @@ class Trainer:
 def _averaged_over_replicas(gradients: Gradients) -> Gradients:
     """Data parallelism: every replica sends every other the gradient of each row it touched."""
     context = tf.distribute.get_replica_context()
-    rows, places = tf.unique(context.all_gather(gradients.rows, axis=0))
+    # Between workers, only a tensor that has a device can be gathered, and an input has none.
+    rows, places = tf.unique(context.all_gather(tf.identity(gradients.rows), axis=0))
     of_rows = [
         tf.math.unsorted_segment_sum(
             context.all_gather(gradient / context.num_replicas_in_sync, axis=0),
