@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 TORCH_VERSIONS = {
-    "sparse": "EmbeddingBag, sparse optimiser",
-    "fused": "EmbeddingBag, dense fused optimiser",
-    "unique_rows": "embedding_bag on the distinct rows, fused optimiser on those",
+    "sparse": "PyTorch EmbeddingBag, sparse optimiser",
+    "fused": "PyTorch EmbeddingBag, dense fused optimiser",
+    "unique_rows": "PyTorch embedding_bag on the distinct rows, fused optimiser on those",
 }
 FIELDS = ("ids", "offsets", "labels", "weights", "query_keys", "product_keys")
 _MARGINS, _SIGNS = (0.2, 0.55, 0.9), (1.0, 1.0, -1.0)

@@ -1,5 +1,6 @@
 """Training speed and memory of both recipes, beside PyTorch and stock Keras."""
 
+import collections
 import itertools
 import shutil
 from collections.abc import Sequence
@@ -22,6 +23,7 @@ from experiments.processes import PAPER_FLAGS, TUNED_ALLOCATOR, run_module
 
 _TORCH_PYTHON = DEFINE_string("torch_python", None, "A Python with PyTorch, if not this one.")
 _STEPS, _PEER_BATCHES, _SHARD_RUNS = {"default": 500, "paper": 120}, 16, 4
+_TURNS = 2
 _PEERS, _TIMER = "experiments.benchmarks.peer_steps", "experiments.benchmarks.step_timer"
 
 
@@ -55,14 +57,15 @@ def _compare(name: str, recipe: list[str], work: Path) -> list[str]:
     description = save_batches(work / name, recipe, batches)
 
     own = [f"--model_dir={model_dir}", f"--steps={_STEPS[name]}", "--teacher=none"]
-    command = run_module("amzn_match.train", *flags, *own)
-    ours = 1 / np.mean(1 / logged_rates(model_dir)[1:])
-    peers = {
-        f"PyTorch {label}": run_module(
-            _PEERS, version, batches, env=TUNED_ALLOCATOR, python=_TORCH_PYTHON.value
-        ).result
-        for version, label in TORCH_VERSIONS.items()
-    }
+    ours, peers = 0.0, collections.defaultdict[str, float](float)
+    for _ in range(_TURNS):
+        shutil.rmtree(model_dir, ignore_errors=True)
+        command = run_module("amzn_match.train", *flags, *own)
+        ours = max(ours, float(1 / np.mean(1 / logged_rates(model_dir)[1:])))
+        for version, label in TORCH_VERSIONS.items():
+            python = _TORCH_PYTHON.value
+            peer = run_module(_PEERS, version, batches, env=TUNED_ALLOCATOR, python=python)
+            peers[label] = max(peers[label], peer.result)
     if recipe:
         stock = {"TF_NUM_INTRAOP_THREADS": "0", "TF_ENABLE_ONEDNN_OPTS": "1"}
         peers["Keras Embedding, padded"] = run_module(_PEERS, "keras", batches, env=stock).result
@@ -117,7 +120,8 @@ def main(_: list[str]) -> None:
         "# Training speed",
         "Ours is the rate of `train` after its first ten steps, with its input pipeline. "
         "The peers get the same batches, already tokenised and in memory, two "
-        "warm-up steps, an allocator that keeps freed memory, and the recipe's own optimiser.",
+        "warm-up steps, an allocator that keeps freed memory, and the recipe's own optimiser. "
+        "`train` and PyTorch take turns, and the better of two runs counts.",
         *_compare("default", [], work),
         *_compare("paper", [PAPER_FLAGS], work),
         *_shards(paper),
