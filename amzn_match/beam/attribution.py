@@ -12,15 +12,14 @@ from amzn_match.beam.batches import Outputs, PCollections
 from amzn_match.beam.reading import count_dropped
 from amzn_match.beam.shuffle import Group, GroupInRunner, Shuffle, concatenated, with_partitions
 from amzn_match.config import DataSettings
-from amzn_match.preprocessing.attribution import (
-    ORPHAN_REASONS,
-    REPEAT,
+from amzn_match.preprocessing.attribution import ORPHAN_REASONS, REPEAT
+from amzn_match.preprocessing.attribution.pages import as_pages, page_sizes
+from amzn_match.preprocessing.attribution.query_ids import (
     by_query_id,
-    by_visitor,
     choices_among_hits,
     without_query_id,
 )
-from amzn_match.preprocessing.pages import as_pages, page_sizes
+from amzn_match.preprocessing.attribution.visitors import by_visitor
 from amzn_match.preprocessing.same_query import with_one_spelling
 from amzn_match.readers.audit import Audit
 from amzn_match.readers.logs.events import NO_ID, needs_attribution

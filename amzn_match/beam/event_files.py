@@ -15,7 +15,7 @@ from amzn_match.beam.reading import origin
 from amzn_match.beam.scratch import Scratch
 from amzn_match.beam.shuffle import concatenated
 from amzn_match.preprocessing.aggregation import with_visitors
-from amzn_match.preprocessing.pages import as_pages
+from amzn_match.preprocessing.attribution.pages import as_pages
 from amzn_match.preprocessing.split import TimeHistogram
 from amzn_match.readers.logs.events import needs_attribution
 from amzn_match.schema import Event

@@ -54,9 +54,8 @@ class Bags(NamedTuple):
         places, count = tf.where(tokens != PADDING), tf.shape(tokens, tf.int64)[0]
         rows = Sums(tf.cast(tf.gather_nd(tokens, places), tf.int32), places[:, 0], count)
         no_words = Sums(tf.zeros([0], tf.int32), tf.zeros([0], tf.int64), count)
-        return cls(
-            no_words, no_words, rows, tf.math.count_nonzero(tokens - PADDING, 1, dtype=tf.float32)
-        )
+        sizes = tf.math.count_nonzero(tokens != PADDING, axis=1, dtype=tf.float32)
+        return cls(no_words, no_words, rows, sizes)
 
     def on_distinct_rows(self) -> tuple[tf.Tensor, "Bags"]:
         """The table rows in use, and the same bags indexing those."""

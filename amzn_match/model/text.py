@@ -51,10 +51,8 @@ def _apply(steps: list[Step], chunks: tf.Tensor) -> tf.Tensor:
 def _substitute(chunks: tf.Tensor, replacements: Mapping[str, str]) -> tf.Tensor:
     """Replaces single characters."""
     listed = sorted(replacements)
-    keys, values = (
-        tf.constant(list(map(ord, listed))),
-        tf.constant([replacements[c] for c in listed]),
-    )
+    keys = tf.constant(list(map(ord, listed)))
+    values = tf.constant([replacements[character] for character in listed])
     points = tf.strings.unicode_decode(chunks, "UTF-8")
     places = tf.searchsorted(keys[:-1], points.values)
     is_listed = tf.gather(keys, places) == points.values

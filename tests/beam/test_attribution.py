@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from amzn_match.errors import UserError
-from amzn_match.preprocessing.attribution import NO_SEARCH, REPEAT, by_visitor
+from amzn_match.preprocessing.attribution import NO_SEARCH, REPEAT
+from amzn_match.preprocessing.attribution.visitors import by_visitor
 from amzn_match.readers.logs.events import BROWSE, SEARCH
 from amzn_match.schema import Event
 from tests.beam.stories import DAY, MINUTE, ga4, plain, ubi, ubi_query

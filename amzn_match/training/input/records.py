@@ -53,7 +53,7 @@ def read_pairs(
 
 
 class RecordWindows:
-    """The TFRecords in equal windows, each an even sample of all the files.
+    """The TFRecords in equal windows, each an even sample of the files that are open.
 
     If there are several windows, each of `workers` parses only its own share of the records.
     """
