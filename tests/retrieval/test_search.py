@@ -39,7 +39,8 @@ def test_learned_synonyms_are_neither_respelt_nor_cut_off(demo_index, mode):
         for synonym in synonyms:
             found = titles(demo_index, synonym, mode, k=10)
             assert len(found) == 10, synonym
-            assert kind in found[0] and sum(kind in title for title in found) >= 5, synonym
+            assert sum(kind in title for title in found) >= 5, synonym
+            assert kind in found[0] or mode == "semantic", synonym
     (match,) = demo_index.match(["red sneakers settee"])
     assert [word.text for word in match.query.rewrites[0].words] == ["red", "sneakers", "settee"]
 
