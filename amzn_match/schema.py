@@ -1,6 +1,7 @@
 """Names and limits that the stages share."""
 
 import enum
+import functools
 import re
 import urllib.parse
 
@@ -62,6 +63,9 @@ def field_name(column: str) -> str:
     return "_".join(words).casefold() or "unnamed"
 
 
+@functools.lru_cache(
+    1 << 15
+)  # Each step asks again, for each of a catalogue's thousands of columns.
 def spelling_key(name: str) -> str:
     """A column's name without case, punctuation, or the `g:` of Google's feeds."""
     return re.sub(r"^\s*g:|[\W_]", "", name.casefold())

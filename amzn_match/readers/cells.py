@@ -1,7 +1,7 @@
 """Cleaning of text columns, shared by the log and catalogue readers."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -46,11 +46,29 @@ def blanked(cells: pa.Array, where: np.ndarray) -> pa.Array:
     return pc.if_else(where, pa.scalar("", cells.type), cells) if where.any() else cells
 
 
+def where_filled(change: Callable[[pa.Array], pa.Array], cells: pa.Array) -> pa.Array:
+    """Changes only the cells that are not blank. In a wide catalogue, those are few."""
+    is_filled = ~is_blank(cells)
+    if is_filled.all():
+        return change(cells)
+    before = cells.filter(is_filled)
+    after = change(before)
+    return cells if after.equals(before) else pc.replace_with_mask(cells, is_filled, after)
+
+
 def joined(*columns: Cells) -> pa.Array:
     """Row by row, the cells that are not blank, as one cell of several values."""
     cells = [trimmed(column) for column in columns]
     both = pc.binary_join_element_wise(*cells, pa.scalar(VALUE_SEPARATOR, cells[0].type))
     return pc.utf8_trim(both, VALUE_SEPARATOR)
+
+
+def grouped(values: pa.Array, owners: np.ndarray, count: int) -> pa.Array:
+    """For each of `count` owners, the list of its values, in their order."""
+    if (owners[1:] < owners[:-1]).any():
+        values = values.take(np.argsort(owners, kind="stable"))
+    offsets = np.append(0, np.cumsum(np.bincount(owners, minlength=count)))
+    return pa.LargeListArray.from_arrays(offsets, values)
 
 
 def first_rows(keys: pa.Array) -> np.ndarray:

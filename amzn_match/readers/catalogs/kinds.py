@@ -92,9 +92,10 @@ _MEASURE = r"ratings?|score|stars|weight|length|width|height|depth|diameter|[kmc
 _AMOUNT = r"-?\d[\d.,'\p{Zs}]*"
 _MONEY = rf"(?:{CURRENCY})\s?{_AMOUNT}|{_AMOUNT}\s?(?:{CURRENCY})"
 _WITH_CENTS = r"\d[\d.,]*[.,]\d\d"
+_MONTH = r"[^\s\d[:punct:]]{3,9}"  # \pL would take milliseconds to compile, for each column.
 _DATE = (
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}"
-    r"|(?:\w{3}, )?\d\d?[ -]\pL{3,9}[ -]\d{4}|\pL{3,9} \d\d?, \d{4})(?:[T ,].*)?"
+    rf"|(?:\w{{3}}, )?\d\d?[ -]{_MONTH}[ -]\d{{4}}|{_MONTH} \d\d?, \d{{4}})(?:[T ,].*)?"
 )
 _KIND_OF_VALUES = {
     r"(?is)\S+\.(?:jpe?g|png|gif|webp|avif|svg)(?:[?,\s].*)?|data:image/.*": Kind.IMAGE,

@@ -2,7 +2,8 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +40,8 @@ class Rows:
 
     def filter(self, kept: np.ndarray) -> "Rows":
         """These rows alone. Notes on them are added to this one's."""
+        if kept.all():
+            return self
         cells = {name: values.filter(kept) for name, values in self.cells.items()}
         urls = None if self.urls is None else self.urls.filter(kept)
         rows = Rows(cells, int(kept.sum()), urls, self.notes)
@@ -51,6 +54,10 @@ class Rows:
 
     def pop(self, name: str) -> pa.Array:
         return self.cells.pop(name) if name in self.cells else self.constant("")
+
+    def all_blank(self, names: Iterable[str]) -> np.ndarray:
+        """For each row, whether it has none of these cells."""
+        return functools.reduce(np.logical_and, (is_blank(self.get(name)) for name in names))
 
     def constant(self, text: str) -> pa.Array:
         return pa.repeat(pa.scalar(text, TEXT), self.count)

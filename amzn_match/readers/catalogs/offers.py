@@ -14,7 +14,14 @@ from amzn_match.readers.catalogs import prices
 from amzn_match.readers.catalogs.kinds import CODES, OPTION, Kind, address_columns
 from amzn_match.readers.catalogs.layout import TEXT, Rows
 from amzn_match.readers.catalogs.schema import CatalogSchema
-from amzn_match.readers.cells import VALUE_SEPARATOR, blanked, first_filled, is_blank, matching
+from amzn_match.readers.cells import (
+    VALUE_SEPARATOR,
+    blanked,
+    first_filled,
+    grouped,
+    is_blank,
+    matching,
+)
 from amzn_match.schema import (
     HIDDEN_PREFIX,
     IMAGE,
@@ -40,31 +47,33 @@ _FIRST_ADDRESS = rf"(?s)(?:,\s|,https?://|[{VALUE_SEPARATOR}|]).*"
 
 def make_offers(rows: Rows, owner: np.ndarray, schema: CatalogSchema) -> pa.Array:
     """Each product's list of offers. `owner` is each row's product, numbered by first rows."""
-    first = np.unique(owner, return_index=True)[1][owner]
+    starts = np.unique(owner, return_index=True)[1]
+    first, count = starts[owner], len(starts)
     kinds = dict.fromkeys(schema.filters, Kind.CATEGORY.value) | schema.kinds
     shown = (Kind.MONEY, Kind.STOCK, Kind.LINK, Kind.IMAGE)
-    names = [name for name, kind in kinds.items() if name in schema.filters or kind in shown]
+    filters = set(schema.filters)
+    names = [name for name, kind in kinds.items() if name in filters or kind in shown]
     cells = {name: _inherited(name, kinds[name], rows, owner, first) for name in names}
 
     fields = {OFFER_ID: rows.get("product_id"), OFFER_ALIAS: rows.aliases}
     offer, sources = prices.read_offer(cells, kinds, rows)
     fields |= offer | _addresses(cells, kinds, rows)
+    taken = set(map(spelling_key, fields))
     for name in schema.filters:
         key, values = field_name(name.removeprefix(OPTION)), cells[name]
-        is_taken = spelling_key(key) in map(spelling_key, fields) or key in (PRICE, IN_STOCK)
+        is_taken = spelling_key(key) in taken or key in (PRICE, IN_STOCK)
         if name in sources and key in fields:
             continue
+        taken.add(spelling_key(key))
         is_internal = kinds[name] == Kind.PRIVATE or re.search(_BACK_OFFICE, key)
         if is_internal or name in sources or is_taken:
             fields[HIDDEN_PREFIX + key] = values
         else:
             fields[key] = prices.as_numbers_if_possible(values, kinds[name])
 
-    kept = np.flatnonzero(_is_offer(rows, kinds, owner, first))
-    kept = kept[np.argsort(owner[kept], kind="stable")]
-    offsets = np.append(0, np.cumsum(np.bincount(owner[kept])))
-    columns = [values.take(kept) for values in fields.values()]
-    return pa.LargeListArray.from_arrays(offsets, pa.StructArray.from_arrays(columns, list(fields)))
+    offers = pa.StructArray.from_arrays(list(fields.values()), list(fields))
+    is_offer = _is_offer(rows, kinds, owner, first)
+    return grouped(offers if is_offer.all() else offers.filter(is_offer), owner[is_offer], count)
 
 
 def _inherited(name: str, kind: str, rows: Rows, owner: np.ndarray, first: np.ndarray) -> pa.Array:
@@ -86,8 +95,7 @@ def _is_offer(
 ) -> np.ndarray:
     """Neither a parent of other rows, nor a row that only adds a picture."""
     telling = [n for n, kind in kinds.items() if kind in _OF_A_VARIANT or n.startswith(OPTION)]
-    is_offer = ~np.logical_and.reduce([is_blank(rows.get(n)) for n in ("product_id", *telling)])
-    is_offer &= ~rows.is_parent
+    is_offer = ~rows.all_blank(["product_id", *telling]) & ~rows.is_parent
     has_none = np.bincount(owner, is_offer)[owner] == 0
     return is_offer | (has_none & (first == np.arange(rows.count)))
 

@@ -13,10 +13,14 @@ from amzn_match.readers.catalogs.schema import CatalogSchema
 from amzn_match.readers.cells import (
     blanked,
     first_rows,
+    grouped,
     is_blank,
     single_spaced,
 )
 from amzn_match.schema import OFFER_ID, OTHER_FIELDS
+
+_Part = tuple[pa.Array, np.ndarray]
+"""Values, and the product of each."""
 
 _SPACE = pa.scalar(" ", TEXT)
 _LIST = pa.large_list(TEXT)
@@ -39,28 +43,29 @@ def fold_variants(rows: Rows, ids: pa.Array, schema: CatalogSchema, title_weight
     starts, owner = np.unique(first_rows(ids), return_inverse=True)
     cells, count, other_ids = rows.cells, len(starts), (rows.get("product_id"), rows.aliases)
 
-    def text_of(name: str) -> pa.Array:
+    def text_of(name: str) -> _Part:
         is_prose = name == "title" or schema.kinds.get(name) == Kind.TEXT
-        values = cells[name]
+        values, products = _filled(cells[name], owner)
         if count < len(ids):
-            lists = _lists([(values, owner)], count)
+            lists = _lists([(values, products)], count)
             values = pc.binary_join(pc.list_slice(lists, 0, 1) if is_prose else lists, _SPACE)
-        if name == "title":
-            return single_spaced(values)
-        values = strip_html(values) if is_prose else values
-        return values if schema.kinds.get(name) == Kind.LINK else without_links(values)
+            values, products = _filled(values, np.arange(count))
+        if name != "title":
+            values = strip_html(values) if is_prose else values
+            values = values if schema.kinds.get(name) == Kind.LINK else without_links(values)
+        return single_spaced(values), products
 
     title, others = text_of("title"), list(map(text_of, schema.searched))
-    fields: dict[str, list[pa.Array]] = {field: [] for field in OTHER_FIELDS}
-    for name, values in zip(schema.searched, others, strict=True):
-        fields[field_of(name, schema.kinds.get(name))].append(values)
+    fields: dict[str, list[_Part]] = {field: [] for field in OTHER_FIELDS}
+    for name, part in zip(schema.searched, others, strict=True):
+        fields[field_of(name, schema.kinds.get(name))].append(part)
     variants = [blanked(each, pc.equal(each, ids).to_numpy(False)) for each in other_ids]
     codes = [pc.utf8_split_whitespace(cells[n]) for n, k in schema.kinds.items() if k in CODES]
     columns = [
         ids.take(starts).cast(pa.string()),
-        title,
-        _joined([*[title] * title_weight, *others], count) if others else title,
-        *(_joined(columns, count) for columns in fields.values()),
+        titles := _joined([title], count),
+        _joined([*[title] * title_weight, *others], count) if others else titles,
+        *(_joined(parts, count) for parts in fields.values()),
         _popularity(cells, schema, owner, count),
         _lists([(each, owner) for each in variants], count),
         _lists([(each.flatten(), owner[pc.list_parent_indices(each)]) for each in codes], count),
@@ -75,10 +80,21 @@ def count_products(products: pa.Table) -> dict[str, int]:
     return {"products": len(products), "titled_products": int(titled)}
 
 
-def _joined(columns: list[pa.Array], count: int) -> pa.Array:
-    if not columns:
-        return pa.repeat(pa.scalar("", TEXT), count)
-    return single_spaced(pc.binary_join_element_wise(*columns, _SPACE))
+def _filled(values: pa.Array, products: np.ndarray) -> _Part:
+    is_filled = ~is_blank(values)
+    return (
+        (values, products) if is_filled.all() else (values.filter(is_filled), products[is_filled])
+    )
+
+
+def _merged(parts: list[_Part]) -> _Part:
+    values = pa.concat_arrays([pa.array([], TEXT), *(values for values, _ in parts)])
+    return _filled(values, np.concatenate([np.arange(0), *(products for _, products in parts)]))
+
+
+def _joined(parts: list[_Part], count: int) -> pa.Array:
+    """Each product's values, as one text."""
+    return pc.binary_join(grouped(*_merged(parts), count), _SPACE)
 
 
 def _popularity(
@@ -93,14 +109,10 @@ def _popularity(
     return pa.array(best, from_pandas=True)
 
 
-def _lists(parts: list[tuple[pa.Array, np.ndarray]], count: int) -> pa.Array:
-    """Each product's distinct values that are not blank. A part is values and their products."""
-    values = pa.concat_arrays([pa.array([], TEXT), *(values for values, _ in parts)])
-    owner = np.concatenate([np.arange(0), *(owner for _, owner in parts)])
-    filled = ~is_blank(values)
-    encoded, owner = values.filter(filled).dictionary_encode(), owner[filled]
-    keys = owner * len(encoded.dictionary) + encoded.indices.to_numpy()
+def _lists(parts: list[_Part], count: int) -> pa.Array:
+    """Each product's distinct values that are not blank."""
+    values, products = _merged(parts)
+    encoded = values.dictionary_encode()
+    keys = products * len(encoded.dictionary) + encoded.indices.to_numpy()
     rows = np.sort(np.unique(keys, return_index=True)[1])
-    rows = rows[np.argsort(owner[rows], kind="stable")]
-    offsets = np.append(0, np.cumsum(np.bincount(owner[rows], minlength=count)))
-    return pa.LargeListArray.from_arrays(offsets, encoded.take(rows).dictionary_decode())
+    return grouped(values.take(rows), products[rows], count)

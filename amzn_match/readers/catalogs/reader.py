@@ -1,6 +1,7 @@
 """Reads a catalogue's files, and accounts for every row."""
 
 import dataclasses
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,11 +22,13 @@ from amzn_match.readers.cells import (
     NULL,
     TOTAL,
     blanked,
+    contiguous,
     first_filled,
     first_rows,
     is_blank,
     matching,
     trimmed,
+    where_filled,
 )
 from amzn_match.readers.formats.files import Piece
 from amzn_match.readers.formats.tables import is_empty, read_batches, refuse_malformed
@@ -33,6 +36,7 @@ from amzn_match.schema import NO_ID_PATTERN
 
 _HIDDEN = "a draft, or archived, unlisted or unpublished"
 _IDS = ("product_id", "parent_id")
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +75,7 @@ def read_catalog(
     earlier: CatalogSchema | None = None,
 ) -> Catalog:
     """Reads a whole catalogue, which must have a product."""
+    _log.info("Reading %s%s.", paths[0], " and others" if len(paths) > 1 else "")
     catalog = read_products(paths, inputs, data, earlier)
     catalog.refuse_if_unusable(paths[0])
     return catalog
@@ -144,10 +149,18 @@ def join_batches(batches: Sequence[Batch]) -> Rows:
         return Rows({}, 0)
     tables = [refuse_malformed(batch).table for batch in batches]
     table = pa.concat_tables(tables, promote_options="default")
-    cells = {name: trimmed(table[name].cast(TEXT)) for name in table.column_names}
-    for name in cells.keys() - set(_IDS):
-        cells[name] = unescape_entities(blanked(cells[name], matching(cells[name], NULL)))
+    cells = {
+        name: where_filled(
+            trimmed if name in _IDS else _cleaned, contiguous(column.cast(TEXT)).fill_null("")
+        )
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    }
     return Rows(cells, len(table))
+
+
+def _cleaned(cells: pa.Array) -> pa.Array:
+    cells = trimmed(cells)
+    return unescape_entities(blanked(cells, matching(cells, NULL)))
 
 
 def _reasons_to_drop(
@@ -155,7 +168,7 @@ def _reasons_to_drop(
 ) -> list[tuple[str, np.ndarray, str | None]]:
     """Each reason, its rows, and the column to show of them."""
     own_ids, titles, owner = rows.get("product_id"), rows.get("title"), first_rows(ids)
-    no_text = np.logical_and.reduce([is_blank(rows.get(c)) for c in ("title", *schema.searched)])
+    no_text = rows.all_blank(["title", *schema.searched])
     no_id = is_blank(ids) | matching(ids, r"\\N")
     is_total = matching(ids, TOTAL) & matching(titles, rf"[\d.,' ]*|{TOTAL}")
     reasons = [

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from amzn_match.errors import UserError
+from amzn_match.readers.cells import contiguous
 from amzn_match.retrieval.build.catalog import contents, members
 
 _UPDATED_FILE = "updated.parquet"
@@ -72,8 +73,8 @@ def _appended(kept: pa.Table, changes: pa.Table) -> pa.Table:
 
 def count_changes(before: pa.Table, after: pa.Table) -> int:
     """How many products search would read differently, or are new or gone."""
-    earlier = before.take(pc.index_in(after["product_id"], before["product_id"]))
-    return max(len(before), len(after)) - pc.equal(contents(earlier), contents(after)).true_count
+    earlier = contents(before).take(pc.index_in(after["product_id"], before["product_id"]))
+    return max(len(before), len(after)) - contiguous(pc.equal(earlier, contents(after))).true_count
 
 
 def write_updated(ids: Sequence[pa.Array], folder: Path) -> None:

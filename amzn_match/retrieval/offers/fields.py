@@ -27,23 +27,23 @@ _OPERATOR = re.compile(r"^[=<>!~\[]|\d\.\.|\.\.\d|[*|]|,[^,]*[<>]|\s(AND|OR|TO)\
 class NumberField:
     kind, has_numbers = "number", True
 
-    def __init__(self, name: str, values: np.ndarray) -> None:
-        self.name, self.values = name, read_only(values)
+    def __init__(self, name: str, column: Callable[[], np.ndarray]) -> None:
+        self.name, self.column = name, column
 
     def numbers(self, offers: np.ndarray) -> np.ndarray:
-        return self.values[offers]
+        return self.column()[offers]
 
     def test(self, sign: str, texts: Sequence[str]) -> Test:
         """`=` takes any of several values, and the other signs take one."""
-        wanted, values = list(map(self._parse, texts)), self.values
+        wanted = list(map(self._parse, texts))
         if len(wanted) > 1:
-            return lambda offers: np.isin(values[offers], wanted)
+            return lambda offers: np.isin(self.numbers(offers), wanted)
         compare = (_COMPARISONS | {"=": operator.eq, "!=": operator.ne})[sign]
-        return lambda offers: compare(values[offers], wanted[0])
+        return lambda offers: compare(self.numbers(offers), wanted[0])
 
     def count(self, offers: np.ndarray, owners: np.ndarray) -> dict[str, int]:
         """How many products have each value, the commonest first."""
-        values, cells = self._distinct(self.values[offers])
+        values, cells = self._distinct(self.numbers(offers))
         own = read_only(np.arange(len(values) + 1))
         counts = _count(cells.astype(np.int32), owners, own, own, 0, len(values))
         counts[np.isnan(values)] = 0
@@ -52,7 +52,8 @@ class NumberField:
             zip(map(self._spell, values[best].tolist()), counts[best].tolist(), strict=True)
         )
 
-    def shown(self, value: float) -> object:
+    @staticmethod
+    def shown(value: float) -> object:
         return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
     def _distinct(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,7 +71,8 @@ class StockField(NumberField):
 
     kind, has_numbers = "flag", False
 
-    def shown(self, value: float) -> object:
+    @staticmethod
+    def shown(value: float) -> object:
         return bool(value)
 
     def _distinct(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -88,8 +90,9 @@ class StockField(NumberField):
 class LabelField:
     kind = "text"
 
-    def __init__(self, name: str, labels: Labels, row: int) -> None:
-        self.name, self.cells, self._labels = name, labels.cells[row], labels
+    def __init__(self, name: str, labels: Labels, row: int, offer_count: int) -> None:
+        self.name, self._labels = name, labels
+        self.column = labels.cells.reader(row, offer_count, blank=0)
         self._first, stop = labels.value_offsets[row : row + 2].tolist()
         self._numbers = labels.numbers[self._first : stop]
         self._table = labels.cell_offsets, labels.cell_values, self._first
@@ -106,7 +109,7 @@ class LabelField:
 
     def numbers(self, offers: np.ndarray) -> np.ndarray:
         """Of each offer's first value."""
-        cells, labels = self.cells[offers], self._labels
+        cells, labels = self.column()[offers], self._labels
         return np.where(
             cells, labels.numbers[labels.cell_values[labels.cell_offsets[cells]]], np.nan
         )
@@ -121,7 +124,7 @@ class LabelField:
                     raise unknown_filter_error(str(Condition(self.name, sign, text)))
                 wanted[found] = True
         has_to = sign != "!="
-        return lambda offers: _has_any(self.cells[offers], *self._table, wanted) == has_to
+        return lambda offers: _has_any(self.column()[offers], *self._table, wanted) == has_to
 
     def find(self, text: str) -> np.ndarray:
         """The value's place among this field's, or nothing."""
@@ -129,7 +132,7 @@ class LabelField:
         return found[(found >= 0) & (found < len(self._numbers))]
 
     def count(self, offers: np.ndarray, owners: np.ndarray) -> dict[str, int]:
-        counts = _count(self.cells[offers], owners, *self._table, len(self._numbers))
+        counts = _count(self.column()[offers], owners, *self._table, len(self._numbers))
         best = _commonest(counts)
         spellings = self._labels.spellings.take(best + self._first)
         return dict(zip(spellings, counts[best].tolist(), strict=True))

@@ -11,12 +11,12 @@ import orjson
 
 from amzn_match.errors import UserError
 from amzn_match.filters import RANGES, parse_filters
-from amzn_match.kernels import kernel
+from amzn_match.kernels import kernel, read_only
 from amzn_match.retrieval.offers.fields import Field, LabelField, NumberField, StockField, Test
 from amzn_match.retrieval.offers.patches import Patch
 from amzn_match.retrieval.offers.selection import Selection
-from amzn_match.retrieval.offers.store import OfferStore, stated_at
-from amzn_match.schema import HIDDEN_PREFIX, IMAGE, IN_STOCK, PRICE, URL, spelling_key
+from amzn_match.retrieval.offers.store import CHANGEABLE, OfferStore, stated_at
+from amzn_match.schema import HIDDEN_PREFIX, IN_STOCK, spelling_key
 
 _FILTERS_KEPT, _OFFERS_KEPT = 64, 1 << 20
 
@@ -25,28 +25,25 @@ class Offers:
     """It never changes, so a search that holds one sees one state."""
 
     def __init__(self, store: OfferStore, **changed: np.ndarray) -> None:
-        self.store = store
-        self._numbers = (
-            dict(zip(store.number_names.to_list(), store.numbers, strict=True)) | changed
-        )
+        self.store, numbers, labels = store, store.numbers, store.labels
+        self._numbers = {
+            name: numbers.reader(row, len(self), blank=np.nan)
+            for row, name in enumerate(numbers.names.to_list())
+        } | {name: read_only(column).view for name, column in changed.items()}
         fields: list[Field] = [
-            (StockField if name == IN_STOCK else NumberField)(name, values)
-            for name, values in self._numbers.items()
+            (StockField if name == IN_STOCK else NumberField)(name, column)
+            for name, column in self._numbers.items()
             if not name.startswith(":")
         ]
-        names = store.labels.names.to_list()
-        fields += [LabelField(name, store.labels, row) for row, name in enumerate(names)]
-        self.public = {
-            field.name: field
-            for field in fields
-            if not field.name.startswith(HIDDEN_PREFIX) and field.name not in (IMAGE, URL)
-        }
+        names = labels.cells.names.to_list()
+        fields += [LabelField(name, labels, row, len(self)) for row, name in enumerate(names)]
+        self.public = {f.name: f for f in fields if not f.name.startswith(HIDDEN_PREFIX)}
         """The fields to filter, count and sort by."""
         hidden = [field for field in fields if field.name.startswith(HIDDEN_PREFIX)]
         self._by_key = {spelling_key(f.name): f for f in (*hidden, *self.public.values())}
-        self._shown_numbers = [f for f in self.public.values() if isinstance(f, NumberField)]
-        shown = [row for row, name in enumerate(names) if not name.startswith(HIDDEN_PREFIX)]
-        self._shown_labels = np.array(shown, np.int64)
+        self._changeable = [
+            field for field in map(self.public.get, CHANGEABLE) if isinstance(field, NumberField)
+        ]
         self._tests: dict[tuple[str, ...], Test] = {}
         self._selections: dict[tuple[str, ...], Selection] = {}
 
@@ -90,11 +87,8 @@ class Offers:
         """Of these ascending products, or of all."""
         if products is None:
             return self._select_from_all(filters)
-        offers, owners = self.of_products(products)
-        if filters:
-            passes = self.test(filters)(offers)
-            offers, owners = offers[passes], owners[passes]
-        return Selection(offers, owners)
+        selection = Selection(*self.of_products(products))
+        return selection.where(self.test(filters)(selection.offers)) if filters else selection
 
     def _select_from_all(self, filters: tuple[str, ...]) -> Selection:
         if not filters:
@@ -126,30 +120,24 @@ class Offers:
 
     def fields_of(self, offers: np.ndarray) -> list[dict[str, Any]]:
         """What a hit shows of each."""
-        labels, width = self.store.labels, len(self._shown_labels)
-        shown: list[dict[str, Any]] = [{} for _ in range(len(offers))]
-        if width:
-            members = labels.cell_json.take(
-                labels.cells[self._shown_labels, offers[:, None]].ravel()
-            )
-            rows = ("".join(members[at : at + width])[:-1] for at in range(0, len(members), width))
-            shown = orjson.loads(f"[{','.join(f'{{{row}}}' for row in rows)}]")
-        for field in self._shown_numbers:
-            for own, value in zip(shown, field.values[offers].tolist(), strict=True):
+        rows = ",".join(f"{{{members}}}" for members in self.store.shown.take(offers))
+        shown: list[dict[str, Any]] = orjson.loads(f"[{rows}]")
+        for field in self._changeable:
+            for own, value in zip(shown, field.numbers(offers).tolist(), strict=True):
                 if not math.isnan(value):
                     own[field.name] = field.shown(value)
         return shown
 
     def patched(self, patches: Sequence[Patch]) -> "Offers":
         """With these changes, in order. One that is older than the catalogue's value is ignored."""
-        changed = {name: self._numbers[name] for name in (PRICE, IN_STOCK) if name in self._numbers}
-        for name in (PRICE, IN_STOCK):
+        changed = {field.name: field.column() for field in self._changeable}
+        for name in CHANGEABLE:
             if not (own := [patch for patch in patches if patch.field == name]):
                 continue
             ids, _, values, times = zip(*own, strict=True)
             offers, patch = self.store.by_id.find_all(ids)
             if (stated := self._numbers.get(stated_at(name))) is not None:
-                is_later = ~(np.array(times)[patch] < stated[offers])
+                is_later = ~(np.array(times)[patch] < stated()[offers])
                 offers, patch = offers[is_later], patch[is_later]
             if len(offers):
                 column = changed[name].copy() if name in changed else np.full(len(self), np.nan)

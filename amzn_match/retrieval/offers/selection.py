@@ -1,6 +1,7 @@
 """The offers that pass some filters, and what they have in common."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from amzn_match.retrieval.offers.fields import Field
 
 Bounds = dict[str, float]
 """`min` and `max`."""
+_PRODUCTS_ORDERED = 240
 
 
 class Selection:
@@ -21,6 +23,7 @@ class Selection:
         """The i-th product has the offers from `starts[i]` to `starts[i + 1]`."""
         self._counts: dict[Field, dict[str, int]] = {}
         self._bounds: dict[Field, tuple[float, float]] = {}
+        self._orders: dict[object, np.ndarray] = {}
 
     def where(self, passes: np.ndarray) -> "Selection":
         places = passes.nonzero()[0]
@@ -41,6 +44,13 @@ class Selection:
             )
         lowest, highest = map(float, self._bounds[field])
         return None if math.isnan(lowest) else {"min": lowest, "max": highest}
+
+    def first(self, order: object, count: int, find: Callable[[int], np.ndarray]) -> np.ndarray:
+        """So many products in this order. `find` gives the first n, and is asked only once."""
+        known = self._orders.get(order)
+        if known is None or len(known) < min(count, len(self.products)):
+            known = self._orders[order] = find(max(count, _PRODUCTS_ORDERED))
+        return known[:count]
 
     def lowest(self, keys: np.ndarray) -> np.ndarray:
         """For each product, the lowest of its offers' keys. NaN counts as the highest."""

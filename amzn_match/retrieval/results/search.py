@@ -97,20 +97,30 @@ class Search:
     def page(self) -> Scored:
         """The products from `offset` to `offset + k`."""
         start, stop = self.settings.offset, self.settings.offset + self.settings.k
-        if self.settings.sort:
-            products, scores = self._sorted(stop)
+        sort, count = self.settings.sort, stop + len(self.fired.pinned)
+        if not (self.match and self._result_set):
+            products = self._browsed(count)
+            scores = np.zeros(len(products), np.float32)
+        elif sort:
+            products, scores = self._sorted(count)
         else:
-            products, scores = self._ranked(stop + len(self.fired.pinned))
+            products, scores = self._ranked(self.match, self._result_set, count)
+        if not sort:
             products, scores = self._pinned_first(products, scores)
         return products[start:stop], scores[start:stop]
 
-    def _ranked(self, count: int) -> Scored:
-        if not (self.match and self._result_set):
-            results, ranks = self.results, self.products.browsing_ranks
-            boosts = [-self._boosts(results)] if self.fired.boosting else []
-            best = _first(count, *boosts, ranks[results])
-            return results[best], np.zeros(len(best), np.float32)
-        blocks = self._blocks(self.match, self._result_set)
+    def _browsed(self, count: int) -> np.ndarray:
+        results, ranks = self.results, self.products.browsing_ranks
+        if sort := self.settings.sort:
+            name, is_descending = parse_sort(sort)
+            order = self.offers.number_field(name), is_descending
+            return self.selection.first(order, count, lambda n: self._sorted(n)[0])
+        if self.fired.boosting:
+            return results[_first(count, -self._boosts(results), ranks[results])]
+        return self.selection.first(None, count, lambda n: results[_first(n, ranks[results])])
+
+    def _ranked(self, match: Match, result_set: ResultSet, count: int) -> Scored:
+        blocks = self._blocks(match, result_set)
         products, scores = next(blocks)
         while len(products) < count and (block := next(blocks, None)):
             products, scores = np.append(products, block[0]), np.append(scores, block[1])

@@ -50,7 +50,7 @@ class VariantChooser:
         for field in self._offers.public.values():
             if not (isinstance(field, LabelField) and len(field) <= _MAX_OPTION_VALUES):
                 continue
-            if (is_sibling & (field.cells[1:] != field.cells[:-1])).any():
+            if np.diff(field.column())[is_sibling].any():
                 values = field.spellings()
                 for text, value in zip(self._normalizer.normalize(values), values, strict=True):
                     options[text].append(field.test("=", [value]))

@@ -10,6 +10,8 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
+import tensorflow as tf
 
 from amzn_match.config import TrainSettings
 from amzn_match.model.text import as_tensor
@@ -112,9 +114,12 @@ class PairSource:
         products = self._product_order(number * count, count, len(texts))
         rng = np.random.default_rng([self._seed, _PSEUDO_STREAM, number])
         queries = self._pseudo_queries.make(products, rng)
+        # A product comes many times, and its text may be long.
+        encoded = pa.array(products).dictionary_encode()
         tokenized = tokenize_pairs(
-            self._tokenizer, as_tensor(queries), as_tensor(texts.take(products))
+            self._tokenizer, as_tensor(queries), as_tensor(texts.take(encoded.dictionary))
         )
+        tokenized["product"] = tf.gather(tokenized["product"], encoded.indices.to_numpy())
         labels, weights = np.full(count, Label.PURCHASED), np.ones(count)
         return Pairs.of(tokenized, self._data.vocabulary.rows, labels, weights)
 
