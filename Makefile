@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+# Python then compiles only the modules that the tests use, in half the time that pip would take.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-services lint wheel
 
@@ -8,7 +10,7 @@ demo: $(VENV)/.installed
 	$(BIN)/amzn-match demo --output_dir=demo_output
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 test-services: $(VENV)/.installed-dev
 	tests/services.sh $(BIN)/pytest -m services
@@ -27,6 +29,7 @@ $(VENV)/.installed: setup.py
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.installed-dev: $(VENV)/.installed
-	$(BIN)/pip install --quiet --editable '.[dev,experiments]'
-	touch $@
+$(VENV)/.installed-dev: setup.py
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev,experiments]'
+	touch $@ $(VENV)/.installed

@@ -73,6 +73,7 @@ setup(
             "openai",
             "playwright",
             "pytest",
+            "pytest-xdist",
             "pytrec-eval-terrier",
             "ruff",
             "schemathesis",

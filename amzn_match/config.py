@@ -3,76 +3,21 @@
 import codecs
 import dataclasses
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
 
 from amzn_match.errors import UserError
 from amzn_match.filters import parse_filters, parse_sort
+from amzn_match.settings import Settings, setting
 
 MODES = ("semantic", "lexical", "hybrid")
 CALLER = "caller"
 """The arm of an online test whose ranking comes with the request."""
 
 
-def setting(
-    default: Any,
-    help: str,  # noqa: A002
-    choices: Sequence[str] = (),
-    least: float = 0,
-    below: float = float("inf"),
-    keys: Sequence[str] = (),
-) -> Any:
-    """A field with its flag's help. A number must lie in [least, below). None means automatic.
-
-    With `keys`, the value is a list of key=value pairs.
-    """
-    metadata = {"help": help, "choices": choices, "least": least, "below": below, "keys": keys}
-    return dataclasses.field(default=default, metadata=metadata)
-
-
-def name_pairs(entries: Sequence[str]) -> list[tuple[str, str]]:
-    """Splits a setting's key=value entries."""
-    return [(key.strip(), value.strip()) for key, _, value in (e.partition("=") for e in entries)]
-
-
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            value, rules = getattr(self, field.name), field.metadata
-            if isinstance(value, list):
-                object.__setattr__(self, field.name, tuple(value))
-            if rules["choices"] and value not in rules["choices"]:
-                raise UserError(f"--{field.name} must be one of {', '.join(rules['choices'])}.")
-            for key, theirs in name_pairs(value) if rules["keys"] else ():
-                if key not in rules["keys"] or not theirs:
-                    raise UserError(
-                        f"--{field.name} takes pairs such as {rules['keys'][0]}=YOURS, not "
-                        f"{key}={theirs}. On the left stands one of {', '.join(rules['keys'])}."
-                    )
-            if type(value) in (int, float) and not rules["least"] <= value < rules["below"]:
-                upper = f" and below {rules['below']:g}" if rules["below"] < float("inf") else ""
-                raise UserError(f"--{field.name} must be at least {rules['least']:g}{upper}.")
-
-    @classmethod
-    def pick(cls, values: Mapping[str, Any]) -> Self:
-        """Takes this class's settings out of flags or a manifest, and defaults the rest."""
-        names = {field.name for field in dataclasses.fields(cls)}
-        return cls(**{name: value for name, value in values.items() if name in names})
-
-
-def as_dict(*settings: Settings) -> dict[str, Any]:
-    """The settings as a manifest stores them."""
-    return {
-        name: list(value) if isinstance(value, tuple) else value
-        for group in settings
-        for name, value in dataclasses.asdict(group).items()
-    }
-
-
 @dataclasses.dataclass(frozen=True)
 class InputSettings(Settings):
     """How files are read. Each command takes these afresh, as each may read other files."""
+
+    heading = "Reading files"
 
     encoding: str = setting("utf-8", "Encoding of the text files, such as cp1252 or utf-16.")
     quoted_cells: bool = setting(True, 'Whether " quotes a CSV or TSV cell, or is plain text.')
@@ -112,6 +57,8 @@ class InputSettings(Settings):
 
 @dataclasses.dataclass(frozen=True)
 class DataSettings(Settings):
+    heading = "Columns, events and sampling"
+
     holdout: float = setting(
         1 / 12,
         "Share kept for evaluation: the latest events, or whole queries if the log has no times.",
@@ -203,6 +150,8 @@ class DataSettings(Settings):
 
 @dataclasses.dataclass(frozen=True)
 class TokenSettings(Settings):
+    heading = "Tokens"
+
     unigrams: int = setting(125_000, "Most words in the vocabulary. 0 turns the kind off.")
     ngrams: int = setting(0, "Most word n-grams in the vocabulary. 0 turns the kind off.")
     ngram_width: int = setting(2, "Most words in an n-gram.", least=2, below=6)
@@ -226,6 +175,8 @@ class TokenSettings(Settings):
 
 @dataclasses.dataclass(frozen=True)
 class ModelSettings(Settings):
+    heading = "The model"
+
     embedding_dim: int | None = setting(
         None,
         "Width of the vectors. Default: 384, and 128 more with a teacher. Half of that above "
@@ -238,6 +189,8 @@ class ModelSettings(Settings):
 
 @dataclasses.dataclass(frozen=True)
 class TrainSettings(Settings):
+    heading = "Training"
+
     loss: str = setting(
         "softmax", "In-batch softmax, or the paper's weighted hinge.", ("softmax", "hinge")
     )
@@ -275,12 +228,16 @@ class TrainSettings(Settings):
 class SeedSettings(Settings):
     """Apart from the others, since `train` may take another seed than `preprocess` did."""
 
+    heading = "Randomness"
+
     seed: int = setting(0, "Seeds the sampling, the table and the batches.", below=2**31)
 
 
 @dataclasses.dataclass(frozen=True)
 class RunSettings(Settings):
     """Where and how training runs. A checkpoint resumes under any of these."""
+
+    heading = "Devices and checkpoints"
 
     strategy: str = setting(
         "auto",
@@ -295,6 +252,8 @@ class RunSettings(Settings):
 
 @dataclasses.dataclass(frozen=True)
 class PublishSettings(Settings):
+    heading = "Publishing"
+
     force: bool = setting(False, "Publish an index although it fails a check.")
     keep_versions: int = setting(
         3, "How many indexes and exports are kept, the newest included.", least=1

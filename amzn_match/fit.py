@@ -51,6 +51,7 @@ COMMAND = Command(
         "live_run",
         "precision",
     ),
+    common=("logs", "log_columns", "catalog_columns", "live_run", "teacher", "force"),
     settings=list(
         dict.fromkeys([*preprocess.COMMAND.settings, *train.COMMAND.settings, PublishSettings])
     ),

@@ -6,7 +6,7 @@ from amzn_match.cli.flags import Arguments
 
 def run(arguments: Arguments) -> None:
     """Convert an index of version 0.2.0, so that it opens at once and without TensorFlow."""
-    from amzn_match.stages.index import migrate_index
+    from amzn_match.stages.migrate import migrate_index
 
     migrate_index(arguments.path("index_dir"), arguments.path("output_dir"))
 

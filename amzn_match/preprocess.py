@@ -30,6 +30,7 @@ COMMAND = Command(
     required=("catalog", "data_dir"),
     optional=("logs", "judged_queries", "beam_option", "scratch_dir"),
     settings=(InputSettings, DataSettings, TokenSettings, SeedSettings),
+    common=("logs", "log_columns", "catalog_columns"),
 )
 
 if __name__ == "__main__":

@@ -24,11 +24,13 @@ def run(arguments: Arguments) -> None:
         raise UserError(f"The arm {missing[0]!r} is no folder, nor {', '.join(MODES)} or {CALLER}.")
     if test.arms and not event_dir:
         raise UserError("A test needs its events. Give --event_dir.")
+    from amzn_match.server.state.private_folder import private_folder
+
     keys = read_keys(settings.host)
     listeners = bind(settings.host, settings.port, settings.workers)
-    with tempfile.TemporaryDirectory(prefix="amzn_match-") as private_dir:
+    with private_folder() as private_dir:
         # Read as the client is imported. Through these files, any worker gives all workers' counts.
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = private_dir
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(private_dir)
         from amzn_match.cli.workers import exit_on_signals, run_workers
         from amzn_match.server.access import Keys
         from amzn_match.server.app import create_app
@@ -47,7 +49,7 @@ def run(arguments: Arguments) -> None:
         storefront = Storefront(live, events, test, {arm: follow(f) for arm, f in folders.items()})
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         names = [host, "127.0.0.1", "localhost"]
-        app = create_app(storefront, Keys(*keys), names, settings.allow_origin, Path(private_dir))
+        app = create_app(storefront, Keys(*keys), names, settings.allow_origin, private_dir)
         for listener in listeners:
             listener.listen(_BACKLOG)
         address = f"http://{host}:{listeners[0].getsockname()[1]}"

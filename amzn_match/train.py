@@ -29,6 +29,7 @@ COMMAND = Command(
     required=("data_dir", "model_dir"),
     optional=("warm_start", "beam_option"),
     settings=(ModelSettings, TrainSettings, RunSettings, SeedSettings),
+    common=("steps", "teacher", "warm_start"),
 )
 
 if __name__ == "__main__":

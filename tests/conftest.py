@@ -8,12 +8,14 @@ OWN_ENVIRONMENT = dict(os.environ)
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.path.join(os.devnull, "hub")}
 
 import csv  # noqa: E402
+import pickle  # noqa: E402
 import shutil  # noqa: E402
 import subprocess  # noqa: E402
 import sys  # noqa: E402
 from pathlib import Path  # noqa: E402
 from unittest import mock  # noqa: E402
 
+import filelock  # noqa: E402
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402
 import tensorflow as tf  # noqa: E402
@@ -100,8 +102,13 @@ def write_csv(tmp_path):
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory, run):
     """The demo's folder and output: one default `fit` that many tests look at."""
-    folder = tmp_path_factory.mktemp("demo")
-    result = run("demo", output_dir=folder)
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    folder, saved = shared / "demo", shared / "demo.pickle"
+    with filelock.FileLock(shared / "demo.lock"):
+        if not saved.exists():
+            saved.write_bytes(pickle.dumps(run("demo", output_dir=folder)))
+    result = pickle.loads(saved.read_bytes())
     assert result.returncode == 0, result.stderr
     return folder, result
 

@@ -6,6 +6,7 @@ import dataclasses
 import errno
 import gc
 import io
+import itertools
 import logging
 import os
 import re
@@ -14,9 +15,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
 from amzn_match.cli.flags import Arguments, describe_flags
-from amzn_match.config import Settings
 from amzn_match.errors import UserError
 from amzn_match.runtime import configure_tensorflow
+from amzn_match.settings import Settings
 
 HELP_FLAGS = {"-h", "-help", "--help", "--helpfull", "--helpshort"}
 _INTERRUPTED = 130
@@ -39,14 +40,25 @@ class Command:
     required: Sequence[str]
     optional: Sequence[str] = ()
     settings: Sequence[type[Settings]] = ()
+    common: Sequence[str] = ()
+    """Of many flags, those that most users need. The help shows them first."""
 
     def help(self) -> str:
-        names = [field.name for group in self.settings for field in dataclasses.fields(group)]
         usage = "".join(f" --{name}=..." for name in self.required)
-        return (
-            f"{self.run.__doc__}\n\nUsage: amzn-match {self.name}{usage} [--flagfile=FILE] [flags]"
-            f"\n\n{describe_flags([*self.required, *self.optional, *names])}"
-        )
+        groups = {"More inputs": list(self.optional)} | {
+            group.heading: [field.name for field in dataclasses.fields(group)]
+            for group in self.settings
+        }
+        first = [*self.required, *(self.common or itertools.chain(*groups.values()))]
+        sections = [
+            f"{self.run.__doc__}",
+            f"Usage: amzn-match {self.name}{usage} [--flagfile=FILE] [flags]",
+            describe_flags(first),
+        ]
+        for heading, names in groups.items():
+            if rest := [name for name in names if name not in first]:
+                sections.append(f"{heading}:\n{describe_flags(rest)}")
+        return "\n\n".join(sections)
 
     def main(self, argv: Sequence[str] | None = None) -> NoReturn:
         argv = sys.argv[1:] if argv is None else argv

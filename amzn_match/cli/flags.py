@@ -14,8 +14,9 @@ from absl import flags
 from amzn_match import config
 from amzn_match.artifacts import Manifest
 from amzn_match.errors import UserError
+from amzn_match.settings import Settings, as_dict
 
-AnySettings = TypeVar("AnySettings", bound=config.Settings)
+AnySettings = TypeVar("AnySettings", bound=Settings)
 
 _TEXT_FLAGS = {
     "catalog": "The catalogue: a CSV, TSV, JSON Lines, Parquet or XML file, or a glob.",
@@ -63,7 +64,7 @@ def define_flags() -> flags.FlagValues:
         flags.DEFINE_string(name, None, text, flag_values=values)
     for name, text in _LIST_FLAGS.items():
         flags.DEFINE_multi_string(name, [], text, flag_values=values)
-    for group in config.Settings.__subclasses__():
+    for group in Settings.__subclasses__():
         for field in dataclasses.fields(group):
             kind = (*typing.get_args(field.type), field.type)[0]
             kind = tuple if typing.get_origin(field.type) is tuple else kind
@@ -120,7 +121,7 @@ class Arguments:
     def check_against(self, manifest: Manifest, folder: object) -> None:
         """Refuses a flag that asks for something other than what an earlier stage did."""
         # A folder from before a setting existed was made as its default would make it.
-        settings = config.as_dict(config.DataSettings()) | manifest.settings
+        settings = as_dict(config.DataSettings()) | manifest.settings
         for name, value in self.given().items():
             recorded = settings.get(name, value)
             chosen = manifest.facts.get("plan", {}).get(name, recorded)

@@ -6,7 +6,7 @@ import datetime
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from amzn_match.config import DataSettings, name_pairs
+from amzn_match.config import DataSettings
 from amzn_match.errors import UserError
 from amzn_match.preprocessing.attribution import NO_SEARCH, REPEAT
 from amzn_match.preprocessing.split import Split
@@ -15,6 +15,7 @@ from amzn_match.readers.catalogs.reader import summarize_catalog
 from amzn_match.readers.logs.events import HIDDEN_QUERY, NO_LINK, OTHER_EVENT, UNKNOWN_PRODUCT
 from amzn_match.readers.logs.schema import LogSchema
 from amzn_match.schema import Event
+from amzn_match.settings import name_pairs
 
 DOCUMENT_NUMBERS = (
     "a hit that is Lucene's document number and no product id, so it is not taken for an "

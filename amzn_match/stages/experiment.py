@@ -30,16 +30,16 @@ def analyze_experiment(
     test, kind = log.test, "a plain log with arms"
     if test:
         kind = f"the {'interleaving' if test.is_interleaved else 'A/B'} test {test.name!r}"
-        kind += f". --test_name chooses one of the others: {', '.join(log.other_tests)}" * bool(
-            log.other_tests
-        )
+        if log.other_tests:
+            kind += f". --test_name chooses one of the others: {', '.join(log.other_tests)}"
     _log.info("%s", summarize("Events", log.audit.as_json(), [f"Read as {kind}."]))
 
     is_interleaved = bool(test and test.is_interleaved)
     visitors = sum_by_visitor(log.events, is_interleaved, is_timed=bool(test))
     if not len(visitors.sums):
+        others = " and the other files" if len(paths) > 1 else ""
         raise UserError(
-            f"No visitor in {paths[0]}{' and the other files' * (len(paths) > 1)} is in just one "
+            f"No visitor in {paths[0]}{others} is in just one "
             "arm. Serve with --arms and send visitor_id, or give a log with an arm column."
         )
     if visitors.in_both_arms:

@@ -4,24 +4,18 @@ Both build a new version beside the live one, check it, and only then publish it
 """
 
 import contextlib
-import dataclasses
 import logging
 import shutil
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
 
-import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
 
 from amzn_match import artifacts, storage
 from amzn_match.artifacts import Manifest, index_versions
 from amzn_match.artifacts.exports import latest_export, weights_digest
 from amzn_match.artifacts.files import link_or_copy
-from amzn_match.artifacts.folders import staging
-from amzn_match.artifacts.manifest import FORMAT_VERSION
-from amzn_match.config import DataSettings, InputSettings, PublishSettings, as_dict
+from amzn_match.config import DataSettings, InputSettings, PublishSettings
 from amzn_match.errors import UserError
 from amzn_match.evaluation import gate
 from amzn_match.readers.catalogs.price_list import read_price_list
@@ -34,35 +28,22 @@ from amzn_match.readers.catalogs.reader import (
 )
 from amzn_match.readers.catalogs.schema import CatalogSchema
 from amzn_match.readers.judgments.trec import read_qrels, read_queries
-from amzn_match.retrieval.build import catalog as stored_catalog
 from amzn_match.retrieval.build import changes as product_changes
-from amzn_match.retrieval.build.behavior import BEHAVIOR_FILE
-from amzn_match.retrieval.build.builder import build_stores, copy_ranking_files
 from amzn_match.retrieval.build.offers import with_stated_times
-from amzn_match.retrieval.build.words.importance import IMPORTANCE_FILE
-from amzn_match.retrieval.index import MODEL_FOLDER, Index, stored_language
+from amzn_match.retrieval.index import MODEL_FOLDER
 from amzn_match.retrieval.migration import in_current_format
-from amzn_match.retrieval.ranking.calibration import Calibration
-from amzn_match.retrieval.stores.encoder import Encoder
 from amzn_match.schema import (
-    COMMON_QUERIES_FILE,
-    EXTRA_ASSETS_FOLDER,
     QRELS_FILE,
     QUERIES_FILE,
     RELEASE,
 )
+from amzn_match.settings import as_dict
+from amzn_match.stages.index_version import Earlier, convert_model, new_version, write_version
 from amzn_match.stages.prices import change_prices
 
 # Fewer changed products than this cannot make the results clearly worse.
 _MIN_CHECKED_SHARE = 0.05
 _log = logging.getLogger(__name__)
-
-
-class _Earlier(NamedTuple):
-    """The index in place, with its whole catalogue."""
-
-    loaded: Index
-    catalog: pa.Table
 
 
 def build_index(
@@ -84,10 +65,12 @@ def build_index(
     fingerprint = artifacts.fingerprint(
         RELEASE, export.fingerprint, weights, digests, as_dict(inputs)
     )
-    if artifacts.is_current(index_dir, "index", fingerprint):
+    if artifacts.is_current(index_dir, "index", fingerprint) and not _ends_an_update(
+        index_dir, saved_at
+    ):
         _log.info("%s is up to date.", index_dir)
         return
-    with _new_version(index_dir, publish) as folder:
+    with new_version(index_dir, publish) as folder:
         with ThreadPoolExecutor(1) as executor:
             copied = executor.submit(_convert_export, version, folder)
             data, schema = _data_settings(export), CatalogSchema.stored_in(export.facts)
@@ -104,15 +87,24 @@ def build_index(
 
         earlier = None
         with contextlib.suppress(UserError):  # A damaged index is simply replaced.
-            earlier = _load(index_dir) if live else None
+            earlier = Earlier.load(index_dir) if live else None
         facts = {
             "model_fingerprint": model,
             "weights": weights,
             "catalog_schema": shop.as_json()["schema"],
         }
         manifest = export.derive("index", fingerprint, **facts)
-        products = with_stated_times(shop.products, earlier and earlier.catalog, saved_at)
-        index, changed = _write(folder, products, manifest, earlier if is_same_model else None)
+        products = shop.products
+        if earlier:
+            updated = product_changes.read_updated(index_versions.live_version(index_dir))
+            products = product_changes.keep_later_updates(
+                products, earlier.catalog, updated, saved_at, files[0]
+            )
+            product_changes.write_updated(updated.filter(pc.field("time") > saved_at), folder)
+        products = with_stated_times(products, earlier and earlier.catalog, saved_at)
+        index, changed = write_version(
+            folder, products, manifest, earlier if is_same_model else None
+        )
         if changed >= _MIN_CHECKED_SHARE:
             held_out = None if is_same_model else _held_out(data_dir, export)
             is_later = gate.is_held_out_later(export.facts, live)
@@ -120,9 +112,6 @@ def build_index(
                 index, earlier.loaded if earlier else None, held_out, is_later
             )
             gate.enforce(objections, index_dir, publish.force)
-        if earlier:
-            updated = product_changes.read_updated(index_versions.live_version(index_dir))
-            product_changes.warn_of_undone(updated, earlier.catalog, shop.products, files[0])
     _log.info("Indexed in %s.", index_dir)
 
 
@@ -146,8 +135,8 @@ def update_index(
     if not (changed_files or deleted_files):
         return
     saved_at = storage.saved_at(changed_files + deleted_files)
-    with _new_version(index_dir, publish) as folder, in_current_format(index_dir) as version:
-        live, earlier = artifacts.read_manifest(version, "index"), _load(version)
+    with new_version(index_dir, publish) as folder, in_current_format(index_dir) as version:
+        live, earlier = artifacts.read_manifest(version, "index"), Earlier.load(version)
         schema = CatalogSchema.stored_in(live.facts)
         shop = read_products(changed_files, inputs, data, schema)
         if changed_files:
@@ -168,31 +157,16 @@ def update_index(
         )
 
         shutil.copytree(version / MODEL_FOLDER, folder / MODEL_FOLDER, copy_function=link_or_copy)
-        product_changes.write_updated([product_changes.read_updated(version), touched], folder)
+        updated = product_changes.with_updated(product_changes.read_updated(version), touched)
+        product_changes.write_updated(updated, folder)
         digests = [storage.digests(files) for files in (changed_files, deleted_files)]
         fingerprint = artifacts.fingerprint(live.fingerprint, digests, as_dict(inputs))
         products = with_stated_times(products, earlier.catalog, saved_at)
-        index, changed = _write(folder, products, live.derive("index", fingerprint), earlier)
+        index, changed = write_version(folder, products, live.derive("index", fingerprint), earlier)
         if changed >= _MIN_CHECKED_SHARE:
             objections = gate.check_results(index, earlier.loaded, None, is_later=False)
             gate.enforce(objections, index_dir, publish.force)
     _log.info("Updated %s.", index_dir)
-
-
-def migrate_index(
-    index_dir: artifacts.PathLike, output_dir: artifacts.PathLike | None = None
-) -> None:
-    """Publishes an index of format 2 in today's format, in its own folder or in `output_dir`."""
-    version = index_versions.live_version(index_dir)
-    old = artifacts.read_manifest(version, "index", verify=True)
-    if old.format_version == FORMAT_VERSION:
-        _log.info("%s is up to date.", index_dir)
-        return
-    with _new_version(Path(output_dir or index_dir), PublishSettings()) as folder:
-        _convert_model(version / MODEL_FOLDER, old, folder)
-        manifest = old.derive("index", old.fingerprint, weights=weights_digest(old))
-        _write(folder, stored_catalog.read_products(version), manifest, None)
-    _log.info("Migrated %s.", index_dir)
 
 
 def live_facts(index_dir: Path) -> gate.Facts:
@@ -203,37 +177,19 @@ def live_facts(index_dir: Path) -> gate.Facts:
         return {}
 
 
-@contextlib.contextmanager
-def _new_version(index_dir: Path, publish: PublishSettings) -> Iterator[Path]:
-    """Yields an empty folder, which goes live if the block succeeds and leaves an index in it."""
-    with artifacts.locked(index_dir):
-        index_versions.refuse_other_content(index_dir)
-        with staging(index_dir) as folder:
-            yield folder
-            if (folder / artifacts.MANIFEST_FILE).exists():
-                index_versions.publish(index_dir, folder, publish.keep_versions)
+def _ends_an_update(index_dir: Path, saved_at: float) -> bool:
+    """Whether the catalogue was saved again since an update that the index has kept."""
+    updated = product_changes.read_updated(index_versions.live_version(index_dir))
+    return len(updated.filter(pc.field("time") <= saved_at)) > 0
 
 
 def _convert_export(version: Path, folder: Path) -> None:
-    _convert_model(version, artifacts.read_manifest(version, "export", verify=True), folder)
-
-
-def _convert_model(saved_model: Path, manifest: Manifest, folder: Path) -> None:
-    # Only here does an index need TensorFlow, which `update` must not import.
-    from amzn_match.training.encoders import convert_saved_model
-
-    convert_saved_model(saved_model, manifest, folder / MODEL_FOLDER)
-    copy_ranking_files(saved_model / EXTRA_ASSETS_FOLDER, folder / MODEL_FOLDER)
+    convert_model(version, artifacts.read_manifest(version, "export", verify=True), folder)
 
 
 def _data_settings(manifest: Manifest) -> DataSettings:
     """A model of format 2 read each title once."""
     return DataSettings.pick({"title_weight": 1} | manifest.settings)
-
-
-def _load(index_dir: Path) -> _Earlier:
-    version = index_versions.live_version(index_dir)
-    return _Earlier(Index.load(index_dir), stored_catalog.read_products(version))
 
 
 def _held_out(data_dir: artifacts.PathLike | None, export: Manifest) -> gate.Judged | None:
@@ -245,33 +201,3 @@ def _held_out(data_dir: artifacts.PathLike | None, export: Manifest) -> gate.Jud
     queries = read_queries(str(Path(data_dir) / QUERIES_FILE))
     qrels = read_qrels(str(Path(data_dir) / QRELS_FILE))
     return gate.Judged(list(queries.values()), [qrels[name] for name in queries])
-
-
-def _write(
-    folder: Path, products: pa.Table, manifest: Manifest, earlier: _Earlier | None
-) -> tuple[Index, float]:
-    """Completes a folder that already has its model. Also returns the share of changed products.
-
-    `earlier` must be of the same model, since the tuning of its vector search may be kept.
-    """
-    model, language = folder / MODEL_FOLDER, stored_language(manifest)
-    changed = product_changes.count_changes(earlier.catalog, products) if earlier else len(products)
-    history = pq.ParquetFile(model / BEHAVIOR_FILE).read()
-    counts, queries = (
-        pq.ParquetFile(path).read() if path.exists() else None
-        for path in (model / IMPORTANCE_FILE, model / COMMON_QUERIES_FILE)
-    )
-    tuned = earlier.loaded.stores.vectors if earlier else None
-    stores = build_stores(
-        products, Encoder.load(model), history, counts, language, tuned, changed, queries
-    )
-    index = Index(stores, Calibration.load(model))
-    with ThreadPoolExecutor(1) as executor:
-        saved = executor.submit(index.save, folder)
-        stored_catalog.write_products(products, folder)
-        saved.result()
-    facts = manifest.facts | count_products(products) | {"recall": stores.vectors.recall}
-    dataclasses.replace(manifest, facts=facts).write(folder, folder.rglob("*"))
-    summary = f"{len(products):,} products" + (f", after {changed:,} changes" if earlier else "")
-    _log.info("Encoded %s. %s", summary, stores.vectors.describe())
-    return index, changed / len(products)

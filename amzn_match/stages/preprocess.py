@@ -17,7 +17,7 @@ from amzn_match import artifacts, remote_folders, storage
 from amzn_match.beam.job import Counted, Job, Log
 from amzn_match.beam.runner import Runner
 from amzn_match.beam.scratch import StagedCatalog
-from amzn_match.config import DataSettings, InputSettings, TokenSettings, as_dict
+from amzn_match.config import DataSettings, InputSettings, TokenSettings
 from amzn_match.preprocessing import log_audit
 from amzn_match.preprocessing.agreement import measure_agreement
 from amzn_match.preprocessing.holdout import write_holdout
@@ -27,6 +27,7 @@ from amzn_match.readers.catalogs.products import count_products
 from amzn_match.readers.catalogs.reader import read_catalog
 from amzn_match.readers.logs.reader import EVENT_LAYOUTS, LogReader
 from amzn_match.schema import AUDIT_FILE, CATALOG_FILE, COMMON_QUERIES_FILE, RELEASE, Label
+from amzn_match.settings import as_dict
 
 _FILES_NAMED = 3
 _log = logging.getLogger(__name__)

@@ -12,12 +12,13 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from amzn_match import artifacts
-from amzn_match.config import ModelSettings, RunSettings, TrainSettings, as_dict
+from amzn_match.config import ModelSettings, RunSettings, TrainSettings
 from amzn_match.retrieval.build.behavior import BEHAVIOR_FILE
 from amzn_match.retrieval.build.words.importance import IMPORTANCE_FILE, count_terms
 from amzn_match.retrieval.ranking.calibration import Calibration
 from amzn_match.retrieval.stores.lexical import stem
 from amzn_match.schema import COMMON_QUERIES_FILE
+from amzn_match.settings import as_dict
 from amzn_match.text.normalizer import Normalizer
 from amzn_match.training import validation
 from amzn_match.training.calibration import calibrate
@@ -83,9 +84,8 @@ def train(
     placement = recipe.placement(strategy, run)
     with artifacts.locked(model_dir) if placement.is_chief else contextlib.nullcontext():
         if placement.is_chief:
-            _log.info(
-                "Language: %s%s.", language, ", by the titles" * (settings.language == "auto")
-            )
+            basis = ", by the titles" if settings.language == "auto" else ""
+            _log.info("Language: %s%s.", language, basis)
             get_teacher()  # A faulty one is refused now too.
         checkpoint, progress = _run(recipe, placement, model_dir, lineage, judged, run, start)
         placement.wait_for_workers()

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from amzn_match import artifacts
-from amzn_match.config import VectorSettings, as_dict
+from amzn_match.config import VectorSettings
 from amzn_match.engines import lucene, parquet, pgvector
 from amzn_match.engines.product_vectors import ProductVectors
 from amzn_match.retrieval.build.catalog import read_products
@@ -12,6 +12,7 @@ from amzn_match.retrieval.index import MODEL_FOLDER
 from amzn_match.retrieval.migration import in_current_format
 from amzn_match.retrieval.ranking.calibration import Calibration
 from amzn_match.retrieval.stores.encoder import Encoder
+from amzn_match.settings import as_dict
 
 _WRITERS = {
     "parquet": parquet.write,

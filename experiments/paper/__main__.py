@@ -9,7 +9,7 @@ from absl import app, flags
 
 from amzn_match import preprocess
 from amzn_match.artifacts import fingerprint, write_text
-from amzn_match.config import as_dict
+from amzn_match.settings import as_dict
 from amzn_match.storage import digest, expand
 from experiments import markdown, options
 from experiments.paper import plots, row, scaling

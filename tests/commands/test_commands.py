@@ -21,6 +21,8 @@ def test_help_shows_only_the_commands_flags_and_loads_no_framework():
     }
     assert all(text.endswith("set()\n") and ".;" not in text for text in helps.values())
     assert [name for name in NAMES if "--embedding_shards" in helps[name]] == ["fit", "train"]
+    assert helps["fit"].split("\n\n")[2].count("\n  --") < 10
+    assert "\n  --logs" in helps["fit"].split("\n\n")[2]
 
 
 def test_the_demo_compares_with_bm25_without_noise(demo):

@@ -1,4 +1,5 @@
 import csv
+import os
 import shutil
 
 import numpy as np
@@ -184,10 +185,22 @@ def test_an_update_removes_what_is_hidden_or_named_in_both_files(demo, write_csv
     assert after([], [["oak"]]) == ["yew"]
 
 
-def test_indexing_says_which_updates_it_undoes(demo, index_dir, rows, write_csv, caplog):
+def test_the_later_of_an_update_and_a_catalogue_counts(demo, index_dir, rows, write_csv, caplog):
+    caplog.set_level("INFO")
     rows = [rows[0], *reversed(rows[1:])]  # The last ones have no variants.
-    changes = [[row[0], "Zither", *row[2:]] for row in rows[1:3]]
+    catalog, (renamed, recalled) = write_csv("c.csv", *rows), (rows[1][0], rows[2][0])
+    changes = [[name, "Zither", *rows[1][2:]] for name in (renamed, "added")]
     update_index(index_dir, write_csv("a.csv", rows[0], *changes))
-    update_index(index_dir, deletions=write_csv("b.csv", ["id"], [rows[3][0]]))
-    build_index(demo[0] / "export", write_csv("c.csv", rows[0], changes[0], *rows[2:]), index_dir)
-    assert f"undoes the update of 2 products, such as '{rows[2][0]}'" in caplog.text
+    update_index(index_dir, deletions=write_csv("b.csv", ["id"], [recalled]))
+
+    def after_indexing():
+        build_index(demo[0] / "export", catalog, index_dir)
+        products = Index.load(index_dir).products
+        titles = dict(zip(products.ids.to_list(), products.titles.to_list(), strict=True))
+        return [titles.get(name) for name in (renamed, "added", recalled)]
+
+    assert after_indexing() == after_indexing() == ["Zither", "Zither", None]
+    assert "Keeping the update of 3 products" in caplog.text
+    os.utime(catalog)
+    assert after_indexing() == [rows[1][1], None, rows[2][1]]
+    assert "newer than the update of 3 products" in caplog.text

@@ -110,3 +110,17 @@ def test_a_failed_switch_is_tried_again(demo, write_csv, tmp_path, monkeypatch):
     wait_for(lambda: live.switches)
     live.stop()
     assert (live.error, live.current.search("zither")[0].product_id) == (None, "z")
+
+
+def test_a_server_removes_the_copy_of_a_killed_one_but_not_of_a_running_one(
+    demo, serving, tmp_path
+):
+    flags = {"index_dir": demo[0] / "index", "env": {"TMPDIR": str(tmp_path)}}
+    with serving(**flags, workers=2) as running:
+        (own,) = tmp_path.iterdir()
+        with serving(**flags) as killed:
+            killed.process.kill()
+        (left,) = set(tmp_path.iterdir()) - {own}
+        with serving(**flags):
+            assert (own.exists(), left.exists()) == (True, False)
+        assert running.get("/search?q=sofa").json()["hits"]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from amzn_match.config import DataSettings, InputSettings, name_pairs
+from amzn_match.config import DataSettings, InputSettings
 from amzn_match.errors import UserError
 from amzn_match.readers.batches import Columns
 from amzn_match.readers.catalogs import prices
@@ -20,6 +20,7 @@ from amzn_match.readers.cells import first_filled, is_blank
 from amzn_match.readers.formats.files import Piece
 from amzn_match.readers.formats.tables import find_layout, is_empty, read_batches, read_headers
 from amzn_match.schema import IN_STOCK, PRICE
+from amzn_match.settings import name_pairs
 
 # The first of these that a row has is its id.
 _IDS = {

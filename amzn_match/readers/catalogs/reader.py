@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from amzn_match.config import DataSettings, InputSettings, name_pairs
+from amzn_match.config import DataSettings, InputSettings
 from amzn_match.errors import UserError
 from amzn_match.readers.audit import EMPTY_ROW, TOTAL_ROW, Audit, Sieve, summarize
 from amzn_match.readers.batches import Batch, Columns
@@ -33,6 +33,7 @@ from amzn_match.readers.cells import (
 from amzn_match.readers.formats.files import Piece
 from amzn_match.readers.formats.tables import is_empty, read_batches, refuse_malformed
 from amzn_match.schema import NO_ID_PATTERN
+from amzn_match.settings import name_pairs
 
 _HIDDEN = "a draft, or archived, unlisted or unpublished"
 _IDS = ("product_id", "parent_id")

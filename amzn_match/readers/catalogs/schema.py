@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from amzn_match.config import DataSettings, name_pairs
+from amzn_match.config import DataSettings
 from amzn_match.errors import UserError
 from amzn_match.readers.batches import Columns
 from amzn_match.readers.catalogs.kinds import (
@@ -23,6 +23,7 @@ from amzn_match.readers.catalogs.layout import Layout
 from amzn_match.readers.catalogs.layouts import LAYOUTS
 from amzn_match.readers.catalogs.prices import price_columns
 from amzn_match.schema import spelling_key
+from amzn_match.settings import name_pairs
 
 _NAMES_SHOWN = 12
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -40,7 +41,7 @@ def read(piece: Piece, columns: Columns, settings: InputSettings) -> Iterator[Ba
         cells: dict[str, pa.Array] = {}
         for key, name in selected.items():
             if pa.types.is_nested(records[key].type) and columns.unnests(name):
-                cells |= unnested(name, records[key].to_pylist())
+                cells |= unnested(name, _as_python(records[key]))
             else:
                 cells[name] = _as_text(records[key])
         if any((pc.max(pc.binary_length(c)).as_py() or 0) > MAX_ROW_BYTES for c in cells.values()):
@@ -87,9 +88,24 @@ def _without_lists(path: str) -> tuple[str, ...]:
     return tuple(name for name in path.split(".") if name not in levels)
 
 
+def _as_python(cells: pa.Array) -> list[Any]:
+    return cells.cast(_with_times_as_text(cells.type)).to_pylist()
+
+
+def _with_times_as_text(kind: pa.DataType) -> pa.DataType:
+    """Python's own times hold neither nanoseconds nor every year."""
+    if pa.types.is_struct(kind):
+        return pa.struct(field.with_type(_with_times_as_text(field.type)) for field in kind)
+    if pa.types.is_map(kind):
+        return pa.map_(*map(_with_times_as_text, (kind.key_type, kind.item_type)))
+    if pa.types.is_nested(kind):
+        return pa.large_list(_with_times_as_text(kind.value_type))
+    return pa.string() if pa.types.is_temporal(kind) else kind
+
+
 def _as_text(cells: pa.Array) -> pa.Array:
     if pa.types.is_nested(cells.type):
-        return text_array(cells.to_pylist())
+        return text_array(_as_python(cells))
     if pa.types.is_timestamp(cells.type):
         cells = cells.cast(pa.timestamp(cells.type.unit))  # The same instant in UTC.
     if pa.types.is_floating(cells.type):

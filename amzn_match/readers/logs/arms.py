@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from amzn_match.config import name_pairs
 from amzn_match.errors import UserError
 from amzn_match.readers.audit import EMPTY_ROW, Audit, Sieve
 from amzn_match.readers.batches import Batch, Columns
@@ -38,6 +37,7 @@ from amzn_match.readers.logs.nested import TEXT, texts
 from amzn_match.readers.logs.reader import LogReader
 from amzn_match.readers.logs.schema import VISITOR_COLUMNS
 from amzn_match.schema import NO_ID_PATTERN, spelling_key
+from amzn_match.settings import name_pairs
 
 _PLAIN = Columns(
     ("visitor_id", "arm", "event"),

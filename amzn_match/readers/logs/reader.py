@@ -7,7 +7,7 @@ from collections.abc import Generator, Mapping, Sequence
 
 import pyarrow as pa
 
-from amzn_match.config import DataSettings, InputSettings, name_pairs
+from amzn_match.config import DataSettings, InputSettings
 from amzn_match.errors import UserError
 from amzn_match.readers.batches import Batch, Columns
 from amzn_match.readers.formats.files import Piece
@@ -24,6 +24,7 @@ from amzn_match.readers.logs.events import ACTIONS, IGNORED, UNKNOWN, Actions, t
 from amzn_match.readers.logs.schema import VISITOR_COLUMNS, LogSchema, is_client_a_service
 from amzn_match.readers.logs.times import TimeFormat
 from amzn_match.schema import spelling_key
+from amzn_match.settings import name_pairs
 
 _PLAIN = Columns(
     required=("query", "product_id", "event"),

@@ -3,6 +3,7 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -35,21 +36,29 @@ _SAMPLE_QUERIES = 256
 _BEST_SELLERS = 100
 
 
+class Reusable(NamedTuple):
+    """The same model's vector search, of an earlier catalogue."""
+
+    search: VectorIndex
+    rows: np.ndarray
+    """Each product's row there, or -1 if its text is new."""
+    changed: int
+    """How many products were added, changed or deleted since."""
+
+
 def build_stores(
     catalog: pa.Table,
     encoder: Encoder,
     history: pa.Table,
     term_counts: pa.Table | None,
     language: str,
-    earlier: VectorIndex | None = None,
-    changed: int = 0,
+    earlier: Reusable | None = None,
     common_queries: pa.Table | None = None,
 ) -> Stores:
-    """`earlier` is the same model's vector search, from before so many products were `changed`."""
     catalog, normalizer, size = completed(catalog), encoder.normalizer, len(catalog)
     texts, behavior = catalog["text"].to_pylist(), join_catalog(history, catalog["product_id"])
     with ThreadPoolExecutor(1) as executor:
-        vectors = executor.submit(_vector_index, texts, encoder, earlier, changed)
+        vectors = executor.submit(_vector_index, texts, encoder, earlier)
         words = split_catalog(catalog, normalizer)
         roles = find_roles(words, language)
         lexical, terms = word_stores.build_lexical(words, roles, size, language)
@@ -91,11 +100,16 @@ def encode_products(texts: list[str], encoder: Encoder) -> QuantizedVectors:
     return QuantizedVectors.of(parts, len(texts), encoder.width)
 
 
-def _vector_index(
-    texts: list[str], encoder: Encoder, earlier: VectorIndex | None, changed: int
-) -> VectorIndex:
-    vectors = encode_products(texts, encoder)
-    kept = vector_search.retune(earlier, vectors, changed) if earlier else None
+def _vector_index(texts: list[str], encoder: Encoder, earlier: Reusable | None) -> VectorIndex:
+    if not earlier:
+        vectors = encode_products(texts, encoder)
+        return vector_search.tune(vectors, lambda: _sample_queries(texts, encoder))
+    new, known = np.flatnonzero(earlier.rows < 0), earlier.search.vectors
+    added = encode_products([texts[row] for row in new.tolist()], encoder)
+    codes, scales = known.codes[earlier.rows], known.scales[earlier.rows]
+    codes[new], scales[new] = added.codes, added.scales
+    vectors = QuantizedVectors(codes, scales)
+    kept = vector_search.retune(earlier.search, vectors, earlier.rows, earlier.changed)
     return kept or vector_search.tune(vectors, lambda: _sample_queries(texts, encoder))
 
 

@@ -2,9 +2,11 @@
 
 import logging
 import operator
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -14,6 +16,7 @@ from amzn_match.readers.cells import contiguous
 from amzn_match.retrieval.build.catalog import contents, members
 
 _UPDATED_FILE = "updated.parquet"
+_UPDATED = pa.schema({"product_id": pa.string(), "time": pa.float64()})
 _log = logging.getLogger(__name__)
 
 
@@ -77,32 +80,59 @@ def count_changes(before: pa.Table, after: pa.Table) -> int:
     return max(len(before), len(after)) - contiguous(pc.equal(earlier, contents(after))).true_count
 
 
-def write_updated(ids: Sequence[pa.Array], folder: Path) -> None:
-    """Notes which products `update` has touched since the index was built from a catalogue."""
-    pq.write_table(pa.table({"product_id": pa.concat_arrays(ids).unique()}), folder / _UPDATED_FILE)
+def same_text_rows(before: pa.Table, after: pa.Table) -> np.ndarray:
+    """For each product, its earlier row if the model reads the same text there, and else -1."""
+    rows = pc.index_in(after["product_id"], before["product_id"])
+    is_same = pc.equal(before["text"].take(rows), after["text"])
+    return pc.if_else(is_same, rows, None).fill_null(-1).to_numpy()
 
 
-def read_updated(folder: Path) -> pa.Array:
-    if not (folder / _UPDATED_FILE).exists():
-        return pa.array([], pa.string())
-    return pq.ParquetFile(folder / _UPDATED_FILE).read()["product_id"].combine_chunks()
+def write_updated(updated: pa.Table, folder: Path) -> None:
+    pq.write_table(updated, folder / _UPDATED_FILE)
 
 
-def warn_of_undone(updated: pa.Array, live: pa.Table, catalog: pa.Table, path: str) -> None:
-    """Says so if the catalogue lacks what `update` did to these products of the live index."""
-    before, after = (
-        table.take(pc.index_in(updated, table["product_id"])) for table in (live, catalog)
+def read_updated(folder: Path) -> pa.Table:
+    """The products that `update` has touched since a catalogue last spoke for them, and when."""
+    path = folder / _UPDATED_FILE
+    return pq.ParquetFile(path).read() if path.exists() else _UPDATED.empty_table()
+
+
+def with_updated(updated: pa.Table, ids: pa.Array) -> pa.Table:
+    """Adds these products, as touched now."""
+    ids = ids.unique()
+    others = updated.filter(pc.invert(pc.is_in(updated["product_id"], ids)))
+    return pa.concat_tables([others, pa.table([ids, [time.time()] * len(ids)], schema=_UPDATED)])
+
+
+def keep_later_updates(
+    catalog: pa.Table, live: pa.Table, updated: pa.Table, saved_at: float, path: str
+) -> pa.Table:
+    """The later word on a product counts: that of `update`, or of the catalogue's file."""
+    is_later = pc.greater(updated["time"], saved_at)
+    kept, ended = (
+        contiguous(updated["product_id"].filter(f)) for f in (is_later, pc.invert(is_later))
     )
-    differs = pc.not_equal(contents(before).fill_null(""), contents(after).fill_null(""))
-    differs = pc.or_(
-        differs, pa.array(map(operator.ne, _fields(before), _fields(after)), pa.bool_())
-    )
-    if len(undone := updated.filter(differs)):
-        _log.warning(
-            "This undoes the update of %s products, such as %r, which %s lacks. Run `amzn-match "
-            "update` again to keep it.",
-            *(f"{len(undone):,}", undone[0].as_py(), path),
+    if len(undone := _differing(ended, live, catalog)):
+        _log.info(
+            "%s is newer than the update of %s products, such as %r, and replaces it.",
+            *(path, f"{len(undone):,}", undone[0].as_py()),
         )
+    if not len(kept := _differing(kept, live, catalog)):
+        return catalog
+    _log.info(
+        "Keeping the update of %s products, such as %r, since it is newer than %s.",
+        *(f"{len(kept):,}", kept[0].as_py(), path),
+    )
+    others = catalog.filter(pc.invert(pc.is_in(catalog["product_id"], kept)))
+    return _appended(others, live.filter(pc.is_in(live["product_id"], kept)))
+
+
+def _differing(ids: pa.Array, one: pa.Table, other: pa.Table) -> pa.Array:
+    """Those of these products that the two catalogues do not have alike."""
+    before, after = (table.take(pc.index_in(ids, table["product_id"])) for table in (one, other))
+    in_words = pc.not_equal(contents(before).fill_null(""), contents(after).fill_null(""))
+    in_fields = pa.array(map(operator.ne, _fields(before), _fields(after)), pa.bool_())
+    return ids.filter(pc.or_(in_words, in_fields))
 
 
 def _fields(products: pa.Table) -> Iterator[list[dict[str, object]]]:

@@ -39,14 +39,21 @@ def tune(vectors: QuantizedVectors, sample_queries: Callable[[], np.ndarray]) ->
     return VectorIndex(vectors)
 
 
-def retune(earlier: VectorIndex, vectors: QuantizedVectors, changed: int) -> VectorIndex | None:
-    """Keeps the earlier codebook and tuning, or gives None once too many products have changed."""
+def retune(
+    earlier: VectorIndex, vectors: QuantizedVectors, rows: np.ndarray, changed: int
+) -> VectorIndex | None:
+    """Keeps the earlier codebook and tuning, or gives None once too many products have changed.
+
+    `rows` has each vector's earlier row, or -1.
+    """
     changes = earlier.changes + changed
     if earlier.codes is None or changes > _MAX_UNMEASURED_SHARE * len(earlier.vectors):
         return None
+    # Faiss can remove any code, but adds only at the end. An update puts its products there.
+    in_order = int(np.append(np.diff(rows, prepend=-1) > 0, False).argmin())
     codes = faiss.clone_index(earlier.codes)
-    codes.reset()
-    _add(codes, vectors)
+    codes.remove_ids(faiss.IDSelectorBatch(np.delete(np.arange(codes.ntotal), rows[:in_order])))
+    _add(codes, vectors, in_order)
     return dataclasses.replace(earlier, vectors=vectors, codes=codes, changes=changes)
 
 
@@ -60,7 +67,7 @@ def kth_best_scores(vectors: QuantizedVectors, queries: np.ndarray, k: int) -> n
     return best[:, 0]
 
 
-def _add(codes: faiss.Index, vectors: QuantizedVectors) -> None:
+def _add(codes: faiss.Index, vectors: QuantizedVectors, first: int = 0) -> None:
     step = 8 * _VECTORS_AT_ONCE
-    for start in range(0, len(vectors), step):
+    for start in range(first, len(vectors), step):
         codes.add(vectors.take(slice(start, start + step)))

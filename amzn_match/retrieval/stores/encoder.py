@@ -12,11 +12,12 @@ import numpy as np
 
 from amzn_match.artifacts import write_json
 from amzn_match.artifacts.arrays import Arrays
-from amzn_match.config import TokenSettings, as_dict
+from amzn_match.config import TokenSettings
 from amzn_match.errors import UserError
 from amzn_match.kernels import kernel
 from amzn_match.retrieval.stores.quantized import ROWS_AHEAD, QuantizedVectors, prefetch_row
 from amzn_match.schema import Tower
+from amzn_match.settings import as_dict
 from amzn_match.text.hash_table import MISSING, HashTable
 from amzn_match.text.normalizer import Normalizer
 from amzn_match.text.rules import TextRules
