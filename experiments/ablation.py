@@ -17,38 +17,42 @@ from amzn_match.retrieval.query import parsing
 from amzn_match.schema import OTHER_FIELDS
 from amzn_match.stages.evaluate import held_out_files
 from experiments import markdown, options
-from experiments.processes import PAPER_FLAGS, run_module
+from experiments.processes import run_module
 
-# Each row's idea, and the flags that take it out of the default. A row also lacks all later ideas.
-_MODEL_IDEAS = {
-    "In-batch softmax and Adagrad, without normalisation": [],
-    "+ pseudo-queries": ["--pseudo_queries=0"],
-    "+ tokens within words only": ["--ngrams=25000", "--crossing_trigrams"],
-    "+ typos and plurals in pseudo-queries": ["--typo_rate=0"],
-    "+ impressed pairs as weak positives": ["--impressed_weight=0"],
-    "+ the teacher, and a run twice as long (the default model)": ["--teacher=none"],
+# Each row changes one setting of the base. All but the longer run take the same steps.
+_BASE = "The default model, without a teacher"
+_MODEL_CHANGES = {
+    "Adam for Adagrad": "--optimizer=adam",
+    "With batch normalisation": "--normalization=batch",
+    "With word bigrams": "--ngrams=25000",
+    "With trigrams across words": "--crossing_trigrams",
+    "Without pseudo-queries": "--pseudo_queries=0",
+    "Without typos and plurals in them": "--typo_rate=0",
+    "Without impressed pairs": "--impressed_weight=0",
+    "With the teacher": "--teacher=auto",
 }
-_RANKER_IDEAS = {
-    "+ BM25 of each field": ["semantic", "teacher", "lexical", *OTHER_FIELDS],
-    "+ word-by-word coverage, and numbers": [
+_STEPS = 550
+_FEATURE_GROUPS = {
+    "BM25 of each field": ["lexical", *OTHER_FIELDS],
+    "word-by-word coverage": [
         *("coverage", "weighted_coverage", "title_coverage", "noun_coverage"),
         *("title_share", "exact_title", "numbers"),
     ],
-    "+ how much each word matters": ["needed", "unasked"],
-    "+ word order, and the main product": [
-        *("phrase", "order", "first_word", "head", "modifier", "accessory"),
-    ],
-    "+ consensus of the best candidates, and popularity": [
-        *("consensus", "teacher_consensus", "popularity", "catalog_popularity"),
-    ],
+    "how much each word matters": ["needed", "unasked"],
+    "word order": ["phrase", "order"],
+    "the words' roles": ["first_word", "head", "modifier", "accessory"],
+    "consensus": ["consensus", "teacher_consensus"],
+    "popularity": ["popularity", "catalog_popularity"],
 }
 _SHOWN = [metrics.MATCHING.index(name) for name in ("Recall@100", "nDCG@10")]
 
 
-def fit(number: int, flags: list[str]) -> Path:
+def fit(number: int, flag: str) -> Path:
     folder = options.work_dir() / "ablation" / str(number)
-    shared = [*options.input_flags(), "--holdout=0.2", "--embedding_shards=1"]
-    run_module("amzn_match.fit", *flags, *shared, f"--output_dir={folder}")
+    base = ["--holdout=0.2", "--embedding_shards=1", "--teacher=none", f"--steps={_STEPS}"]
+    run_module(
+        "amzn_match.fit", *options.input_flags(), *base, flag, "--force", f"--output_dir={folder}"
+    )
     return folder
 
 
@@ -58,61 +62,54 @@ def score(index: Index, folder: Path) -> Comparison:
 
 
 def ranker_rows(folder: Path) -> Iterator[tuple[str, Comparison]]:
-    """The default's fitted weights, with those of later ideas set to zero."""
-    index, kept = Index.load(folder / "index"), ["without"]
+    """A group's fitted weights are set to zero, and the others stay."""
+    index = Index.load(folder / "index")
     ranker = index.calibration.ranker
-    for name, features in _RANKER_IDEAS.items():
-        kept += features
-        weights = {key: weight * (key in kept) for key, weight in ranker.weights.items()}
+    yield "Hybrid search, with the teacher", score(index, folder)
+    for name, features in _FEATURE_GROUPS.items():
+        weights = ranker.weights | dict.fromkeys(features, 0.0)
         partial = dataclasses.replace(
             index.calibration, ranker=dataclasses.replace(ranker, weights=weights)
         )
-        with mock.patch.object(parsing, "rewrite", lambda words, *_: [(words, 0)]):
-            comparison = score(Index(index.stores, partial), folder)
-        yield name, comparison
-    yield (
-        "+ rewrites of the query (the default hybrid)",
-        score(Index.load(folder / "index"), folder),
-    )
+        yield f"Without {name}", score(Index(index.stores, partial), folder)
+    with mock.patch.object(parsing, "rewrite", lambda words, *_: ([(words, 0)], {})):
+        comparison = score(index, folder)
+    yield "Without rewrites of the query", comparison
+
+
+def table(rows: dict[str, Comparison], system: str) -> str:
+    lines, base = [], next(iter(rows.values())).matching[system]
+    for name, comparison in rows.items():
+        values, cells = comparison.matching[system], []
+        for column in _SHOWN:
+            change = markdown.signed(metrics.mean_interval((values - base)[:, column]))
+            cells += [f"{values[:, column].mean():.3f}", "" if values is base else change]
+        unknown = values[comparison.slices["unknown words"], 0]
+        lines.append([name, *cells, f"{np.mean(unknown):.3f}"])
+    header = ["", "Recall@100", "Change", "nDCG@10", "Change", "Recall, unknown words"]
+    return markdown.table(header, lines)
 
 
 def main(_: list[str]) -> None:
-    removals = list(_MODEL_IDEAS.values())
-    recipes = {"The paper's recipe": [PAPER_FLAGS]} | {
-        name: [flag for later in removals[number + 1 :] for flag in later]
-        for number, name in enumerate(_MODEL_IDEAS)
-    }
+    flags = {_BASE: "--teacher=none", "Twice the steps": f"--steps={2 * _STEPS}", **_MODEL_CHANGES}
     with ThreadPoolExecutor(2) as pool:
-        folders = list(pool.map(fit, range(len(recipes)), recipes.values()))
-    rows = {
-        name: (score(Index.load(folder / "index"), folder), "Model")
-        for name, folder in zip(recipes, folders, strict=True)
-    }
-    rows |= {name: (comparison, "Hybrid") for name, comparison in ranker_rows(folders[-1])}
-    rows = {"BM25": (rows["The paper's recipe"][0], "BM25")} | rows
-
-    lines, previous = [], None
-    for name, (comparison, system) in rows.items():
-        values, cells = comparison.matching[system], []
-        for column in _SHOWN:
-            gain = (
-                ""
-                if previous is None
-                else markdown.signed(metrics.mean_interval((values - previous)[:, column]))
-            )
-            cells += [f"{values[:, column].mean():.3f}", gain]
-        unknown = values[comparison.slices["unknown words"], 0]
-        lines.append([name, *cells, f"{np.mean(unknown):.3f}"])
-        previous = values
+        folders = dict(zip(flags, pool.map(fit, range(len(flags)), flags.values()), strict=True))
+    models = {name: score(Index.load(folder / "index"), folder) for name, folder in folders.items()}
+    bm25 = models[_BASE].matching["BM25"]
+    recall, ndcg = bm25[:, _SHOWN].mean(axis=0)
     markdown.publish(
         options.results_dir() / "ablation.md",
         "# What each idea adds",
-        f"Data: `{options.data_name()}`, with {len(values):,} of the log's "
-        "queries held out. Each row keeps the ideas above it. A change is from the row above, with "
-        "its paired 95% interval. The last column is for queries with a word that no product has.",
-        markdown.table(
-            ["", "Recall@100", "Change", "nDCG@10", "Change", "Recall, unknown words"], lines
-        ),
+        f"Data: `{options.data_name()}`, with {len(bm25):,} of the log's queries held out, on "
+        f"which the tuned BM25 has a Recall@100 of {recall:.3f} and an nDCG@10 of {ndcg:.3f}. Each "
+        "row differs in one thing from its table's first, and a change has its paired 95% "
+        "interval. The last column is for queries with a word that no product has.",
+        "## The model",
+        f"Semantic search alone, after {_STEPS} steps.",
+        table(models, "Model"),
+        "## The ranker",
+        "A group of features gets weights of zero. The others are not fitted again.",
+        table(dict(ranker_rows(folders["With the teacher"])), "Hybrid"),
     )
 
 

@@ -62,17 +62,20 @@ class Command:
 
     def main(self, argv: Sequence[str] | None = None) -> NoReturn:
         argv = sys.argv[1:] if argv is None else argv
-        if HELP_FLAGS.intersection(argv):
-            print(self.help())
-            sys.exit(0)
         try:
-            self._run(Arguments(argv))
+            if HELP_FLAGS.intersection(argv):
+                print(self.help(), flush=True)
+            else:
+                self._run(Arguments(argv))
         except UserError as error:
             sys.exit(f"Error: {error}")
         except BrokenPipeError:
             os._exit(1)
         except ModuleNotFoundError as error:
-            sys.exit(f"Error: This needs {error.name}, which the full install has: pip install .")
+            sys.exit(
+                f"Error: `{self.name}` needs {error.name}, which only the full install has. In the "
+                "clone, run `pip install .` without AMZN_MATCH_INSTALL=serving."
+            )
         except KeyboardInterrupt:
             print("\nStopped. The same command carries on from here.", file=sys.stderr)
             sys.exit(_INTERRUPTED)

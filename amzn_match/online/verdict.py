@@ -96,10 +96,10 @@ class Outcome:
         sizes = {"the difference seen so far": metric.change.value}
         sizes[f"a change of {_SMALL_CHANGE:.0%}"] = _SMALL_CHANGE * usual
         needs = (
-            f"{name} {_describe_need(metric.change.traffic_needed(size), visitors)}"
+            f"detecting {name} {_describe_need(metric.change.traffic_needed(size), visitors)}"
             for name, size in sizes.items()
         )
-        advice = f"To be shown four times in five, {', and '.join(needs)}."
+        advice = f"At 80% power, {', and '.join(needs)}."
         return f"No verdict by {self.deciding}. {advice}"
 
 

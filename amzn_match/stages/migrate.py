@@ -28,4 +28,4 @@ def migrate_index(
         convert_model(version / MODEL_FOLDER, old, folder)
         manifest = old.derive("index", old.fingerprint, weights=weights_digest(old))
         write_version(folder, stored_catalog.read_products(version), manifest, None)
-    _log.info("Migrated %s.", index_dir)
+    _log.info("Migrated %s. Run `index` or `fit` to add variants, pictures and links.", index_dir)

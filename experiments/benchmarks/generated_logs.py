@@ -75,7 +75,14 @@ FROM (
     FROM responses
 )
 """
+_ARMS = """
+SELECT visitor AS visitor_id, if(hash(visitor) % 2, 'new', 'control') AS arm, query_id, event FROM (
+    SELECT visitor, query_id, 'search' AS event FROM searches
+    UNION ALL SELECT visitor, query_id, event FROM responses
+)
+"""
 FORMATS = {
+    "arms": {"events.csv": _ARMS},
     "plain": {"events.csv": _PLAIN},
     "ubi": {"queries.jsonl": _UBI_QUERIES, "events.jsonl": _UBI_EVENTS},
     "ga4_json": {"events.jsonl": _GA4},

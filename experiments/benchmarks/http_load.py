@@ -32,6 +32,7 @@ class Server:
     port: int
     start_seconds: float
     notes: str = ""
+    token: str = ""
 
     def shared_memory_gb(self) -> float:
         """Of the process and its children, with each shared page counted once."""
@@ -45,16 +46,17 @@ class Server:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 / 1e9
 
-    def milliseconds(self, requests: Iterable[Request]) -> np.ndarray:
-        """One client, one request at a time. A failed one is NaN."""
+    def milliseconds(self, requests: Iterable[Request], method: str = "POST") -> np.ndarray:
+        """One client, one request at a time. A failed one is NaN. One without a body is a GET."""
+        headers = {"Content-Type": "application/json"}
+        headers |= {"Authorization": f"Bearer {self.token}"} if self.token else {}
         connection, times = http.client.HTTPConnection("127.0.0.1", self.port), []
         for path, body in requests:
             start = time.perf_counter()
-            headers = {"Content-Type": "application/json"}
-            connection.request("POST" if body else "GET", path, body, headers)
+            connection.request(method if body else "GET", path, body, headers)
             response = connection.getresponse()
             response.read()
-            times.append(1e3 * (time.perf_counter() - start) if response.status == 200 else np.nan)
+            times.append(1e3 * (time.perf_counter() - start) if response.status < 300 else np.nan)
         return np.array(times)
 
     def under_load(
@@ -88,6 +90,7 @@ def serving(module: str, *arguments: object, env: dict[str, str] | None = None) 
             while not (line := next(process.stdout)).startswith("Serving"):
                 notes += line.strip()
             port = int(line.rpartition(":")[2])
-            yield Server(process.pid, port, time.perf_counter() - start, notes)
+            token = (env or {}).get("AMZN_MATCH_TOKEN", "")
+            yield Server(process.pid, port, time.perf_counter() - start, notes, token)
         finally:
             os.killpg(process.pid, signal.SIGTERM)

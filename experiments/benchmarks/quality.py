@@ -69,31 +69,29 @@ def main(_: list[str]) -> None:
         seconds, found = fit_and_compare(work / str(number), flag)
         systems |= {f"{system} with {name}": found[system] for system in shown}
         times.append([f"`fit` with {name}", f"{seconds:.0f}"])
+        shutil.rmtree(work / str(number))
 
     data, index = TrainingData(work / "default/data"), Index.load(work / "default/index")
     task = Task.load(data.catalog, Path(_QUERIES.value), Path(_QRELS.value))
     queries, everything = list(read_queries(_QUERIES.value).values()), np.arange(len(task.ids))
     bm25 = np.array([match.scores("lexical", everything) for match in index.match(queries)])
-    peers = {"all-MiniLM-L6-v2, not trained": quality_peers.untrained_cosines(data, queries)}
-    machine = markdown.machine("onnxruntime")
-    for peer in _PEERS.value:
-        name = _PEER_NAMES[peer]
-        peers[name], facts = quality_peers.trained_cosines(peer, data, queries, work, _PYTHON.value)
-        times.append(
-            [f"{name}: {facts['pairs']:,} pairs, training alone", f"{facts['seconds']:.0f}"]
-        )
-        machine = f"{markdown.machine('onnxruntime')} Peers: {facts['versions']}."
-    for name, cosines in peers.items():
-        systems[name] = score_peer(task, cosines)
-        fused = quality_peers.best_fusion(task, cosines, bm25)
-        systems[f"{name}, with BM25"] = score_peer(task, fused)
     groups = np.array(index.stores.encoder.normalizer.normalize(queries))
-    shutil.rmtree(work)
+    misspelt = np.isin(task.names, Path(_SUBSET.value).read_text().split() if _SUBSET.value else [])
 
-    sections = [_table(systems, np.ones(len(task.names), bool), groups)]
-    if _SUBSET.value:
-        misspelt = np.isin(task.names, Path(_SUBSET.value).read_text().split())
-        sections += [f"## The {misspelt.sum()} misspelt queries", _table(systems, misspelt, groups)]
+    def peer_rows(name: str, cosines: np.ndarray) -> dict[str, np.ndarray]:
+        fused = quality_peers.best_fusion(task, cosines, bm25)
+        return {name: score_peer(task, cosines), f"{name}, with BM25": score_peer(task, fused)}
+
+    def tables(shown: dict[str, np.ndarray]) -> list[str]:
+        sections = [_table(shown, np.ones(len(task.names), bool), groups)]
+        if misspelt.any():
+            sections += [
+                f"## The {misspelt.sum()} misspelt queries",
+                _table(shown, misspelt, groups),
+            ]
+        return sections
+
+    untrained = quality_peers.untrained_cosines(data, queries)
     markdown.publish(
         options.results_dir() / f"quality_{_NAME.value}.md",
         f"# Quality on {_NAME.value}",
@@ -101,11 +99,30 @@ def main(_: list[str]) -> None:
         "and `--holdout=0`. A miss is 1 - Recall@100. Our P@10 is with the cut-off on. The "
         "interval is the paired 95% one of the difference from the tuned BM25 in nDCG@10, with "
         "a query's repeats as one observation.",
-        *sections,
+        *tables(systems | peer_rows("all-MiniLM-L6-v2, not trained", untrained)),
         "## Time",
-        machine,
+        markdown.machine("onnxruntime"),
         markdown.table(["", "Seconds"], times),
     )
+
+    trained, times = {"BM25": systems["BM25"]}, []
+    for peer in _PEERS.value:
+        name = _PEER_NAMES[peer]
+        cosines, facts = quality_peers.trained_cosines(peer, data, queries, work, _PYTHON.value)
+        trained |= peer_rows(name, cosines)
+        times.append(
+            [f"{name}: {facts['pairs']:,} pairs, training alone", f"{facts['seconds']:.0f}"]
+        )
+    if _PEERS.value:
+        markdown.publish(
+            options.results_dir() / f"peers_{_NAME.value}.md",
+            f"# Trained peers on {_NAME.value}",
+            f"The same queries and method as [ours](quality_{_NAME.value}.md).",
+            *tables(trained),
+            "## Time",
+            f"{markdown.machine()} Peers: {facts['versions']}.",
+            markdown.table(["", "Seconds"], times),
+        )
 
 
 def _table(systems: dict[str, np.ndarray], queries: np.ndarray, groups: np.ndarray) -> str:

@@ -59,7 +59,7 @@ def test_an_update_equals_a_full_build(demo, index_dir, rows, write_csv, tmp_pat
     assert index.search("zx9000")[0].product_id == second[0]
     assert first[0] not in index.products.ids.to_list()
 
-    build_index(demo[0] / "export", demo[0] / "shop/generated_catalog.csv", index_dir)
+    build_index(demo[0] / "export", write_csv("again.csv", *rows), index_dir)
     assert caplog.text.count("after 2 changes") == 2
     assert_alike(Index.load(index_dir), Index.load(demo[0] / "index"), queries)
 

@@ -52,8 +52,18 @@ def test_search_stays_exact_if_the_codes_cannot_reach_the_recall(monkeypatch):
 
 def test_a_few_changes_keep_the_tuning_and_many_ask_for_a_new_one(built):
     index, products, queries = built
-    vectors = quantized(np.vstack([queries, products[len(queries) :]]))
-    changed = retune(index, vectors, len(queries))
+    kept = np.delete(np.arange(len(products)), np.s_[7 : 7 + len(queries)])
+    vectors = quantized(np.vstack([products[kept], queries]))
+    rows = np.append(kept, np.full(len(queries), -1))
+    changed = retune(index, vectors, rows, len(queries))
     assert (changed.recall, changed.changes) == (index.recall, len(queries))
-    assert [found[0] for found, _ in changed.search(queries, 1)] == list(range(len(queries)))
-    assert retune(changed, vectors, 1990) is None
+    assert [found[0] for found, _ in changed.search(queries, 1)] == list(
+        range(len(kept), len(rows))
+    )
+
+    afresh = retune(index, vectors, np.full(len(rows), -1), len(queries))
+    for ours, expected in zip(
+        *(each.codes.search(queries, 50) for each in (changed, afresh)), strict=True
+    ):
+        np.testing.assert_array_equal(ours, expected)
+    assert retune(changed, vectors, rows, 1990) is None

@@ -82,6 +82,10 @@ def read_batches(piece: Piece, columns: Columns, settings: InputSettings) -> Ite
 
 def refuse_malformed(batch: Batch) -> Batch:
     """For files of which no row may be lost."""
+    if batch.malformed and _reader(Piece(batch.path)) is json_lines:
+        raise UserError(
+            f"{batch.path}, row {min(batch.malformed)} is no JSON object. Correct or remove it."
+        )
     if batch.malformed:
         raise UserError(
             f"{batch.path}, row {min(batch.malformed)} does not fit the file's columns. Put quotes "

@@ -120,7 +120,8 @@ def keep_later_updates(
     if not len(kept := _differing(kept, live, catalog)):
         return catalog
     _log.info(
-        "Keeping the update of %s products, such as %r, since it is newer than %s.",
+        "Keeping the update of %s products, such as %r, since it is newer than %s. To drop it, "
+        "save that file again.",
         *(f"{len(kept):,}", kept[0].as_py(), path),
     )
     others = catalog.filter(pc.invert(pc.is_in(catalog["product_id"], kept)))
