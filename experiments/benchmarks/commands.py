@@ -65,12 +65,13 @@ def _measure(inputs: list[str], test_log: str, folder: Path) -> dict[str, str]:
         run = run_module(f"amzn_match.{name}", *own)
         cells[f"`{name}`{note}"] = f"{run.seconds:.1f} s, {run.peak_gb:.1f} GB"
 
-    command("fit", *inputs, f"--output_dir={folder}")
+    # The checks run, but would refuse generated events, which click any product.
+    command("fit", *inputs, f"--output_dir={folder}", "--force")
     command("preprocess", *inputs, f"--data_dir={scratch / 'data'}")
     short = [f"--model_dir={scratch / 'model'}", f"--steps={_STEPS}", "--teacher=none"]
     command("train", data, *short, note=f", {_STEPS} steps and no teacher")
     command("export", f"--model_dir={folder / 'model'}", f"--export_dir={scratch / 'export'}")
-    command("index", f"--export_dir={folder / 'export'}", *inputs, index)
+    command("index", f"--export_dir={folder / 'export'}", *inputs, index, "--force")
     command("evaluate", index, data)
     command("search", index, "--query=red shoes", note=", one query")
     run_file = f"--run_file={scratch / 'run'}"
