@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import timeit
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -24,9 +25,12 @@ def machine(*packages: str) -> str:
     info = Path("/proc/cpuinfo")
     names = re.findall(r"model name\s*: (.*)", info.read_text()) if info.exists() else []
     versions = ", ".join(f"{name} {version(name)}" for name in ("tensorflow", *packages))
+    # A virtual machine's speed varies with its host's load, which its name does not tell.
+    seconds = min(timeit.repeat("sum(range(10**7))", number=1, repeat=5))
     return (
         f"Measured on {os.cpu_count()} cores ({(*names, platform.machine())[0]}), "
-        f"Python {platform.python_version()}, {versions}."
+        f"Python {platform.python_version()}, {versions}. There, `sum(range(10**7))` took "
+        f"{1000 * seconds:.0f} ms."
     )
 
 

@@ -1,4 +1,7 @@
-"""Times each command, call and endpoint, on a tiny, a usual, a wide and a large shop."""
+"""Times each command, call and endpoint, on a tiny, a usual, a wide and a large shop.
+
+A finished shop's figures stay in --work_dir, so a rerun resumes.
+"""
 
 import csv
 import json
@@ -36,9 +39,11 @@ def main(_: list[str]) -> None:
     }
     columns = {}
     for name, (logs, catalog) in shops.items():
-        test_log = generate(usual, work, "arms", _TEST_EVENTS[name])
-        columns[name] = _measure([f"--logs={logs}", f"--catalog={catalog}"], test_log, work / name)
-        print(name, columns[name], flush=True)
+        if not (finished := work / f"{name}.json").exists():
+            test_log = generate(usual, work, "arms", _TEST_EVENTS[name])
+            inputs = [f"--logs={logs}", f"--catalog={catalog}"]
+            finished.write_text(json.dumps(_measure(inputs, test_log, work / name)))
+        columns[name] = json.loads(finished.read_text())
     markdown.publish(
         options.results_dir() / "commands.md",
         "# Time and memory of each interface",
