@@ -2,17 +2,15 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
-Function = TypeVar("Function", bound=Callable[..., object])
 
-
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., object]](function: Function) -> Function:
     """Compiles a function of arrays. It runs without Python's lock, and may reorder sums."""
     options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
     compiled = numba.njit(**options)(function)  # type: ignore[call-overload]

@@ -64,7 +64,7 @@ class Engines(NamedTuple):
     @classmethod
     def make(
         cls, rng: np.random.Generator, noises: tuple[float, float], are_blind: bool = False
-    ) -> "Engines":
+    ) -> Engines:
         """Each engine ranks by the true appeal plus its noise. Blind shoppers click at random."""
         appeal = rng.beta(0.7, 3, (_QUERIES, _PRODUCTS))
         rankings = np.array([np.argsort(-appeal - rng.normal(0, n, appeal.shape)) for n in noises])

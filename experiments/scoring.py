@@ -33,7 +33,7 @@ class Task:
     products: pa.Array
 
     @classmethod
-    def load(cls, catalog: pa.Table, queries_file: Path, qrels_file: Path) -> "Task":
+    def load(cls, catalog: pa.Table, queries_file: Path, qrels_file: Path) -> Task:
         queries, qrels = read_queries(str(queries_file)), read_qrels(str(qrels_file))
         return cls(
             list(queries),
@@ -43,7 +43,7 @@ class Task:
             catalog["words"].combine_chunks(),
         )
 
-    def reduced(self, queries: int, products: int) -> "Task":
+    def reduced(self, queries: int, products: int) -> Task:
         """Random queries, against their judged products and random ones up to `products`."""
         rng = np.random.default_rng(0)
         chosen = rng.permutation(len(self.names))[:queries]

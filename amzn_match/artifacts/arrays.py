@@ -53,7 +53,7 @@ class Strings(Arrays):
     offsets: np.ndarray
 
     @classmethod
-    def of(cls, texts: Iterable[str]) -> "Strings":
+    def of(cls, texts: Iterable[str]) -> Strings:
         encoded = list(map(str.encode, texts))
         offsets = np.cumsum(np.fromiter(map(len, [b"", *encoded]), np.int64))
         return cls(np.frombuffer(b"".join(encoded), np.uint8), offsets)

@@ -41,10 +41,10 @@ class Manifest:
     seal: str = ""
     """A digest of the other fields, to notice a manifest that was edited."""
 
-    def sealed(self) -> "Manifest":
+    def sealed(self) -> Manifest:
         return dataclasses.replace(self, seal=fingerprint(dataclasses.asdict(self) | {"seal": ""}))
 
-    def derive(self, kind: str, fingerprint: str, **facts: Any) -> "Manifest":
+    def derive(self, kind: str, fingerprint: str, **facts: Any) -> Manifest:
         """The manifest of a later stage that adds no settings."""
         return Manifest(kind, fingerprint, self.settings, self.facts | facts)
 
@@ -81,7 +81,7 @@ def parse_manifest(folder: Path) -> Manifest | None:
         if fields["format_version"] > FORMAT_VERSION:
             raise UserError(f"{folder} was written by a newer amzn_match. Upgrade to open it.")
         return Manifest(**fields)
-    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError, KeyError):
+    except FileNotFoundError, NotADirectoryError, ValueError, TypeError, KeyError:
         return None
 
 

@@ -41,7 +41,7 @@ class Survey:
     kinds: collections.Counter[Event]
 
     @classmethod
-    def merged(cls, surveys: Sequence["Survey"]) -> "Survey":
+    def merged(cls, surveys: Sequence[Survey]) -> Survey:
         return cls(
             sorted(file for survey in surveys for file in survey.files),
             TimeHistogram.merged(survey.times for survey in surveys),

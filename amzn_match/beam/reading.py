@@ -35,7 +35,7 @@ class Report(NamedTuple):
     piece: int = 0
 
     @classmethod
-    def merged(cls, reports: Sequence["Report"]) -> "Report":
+    def merged(cls, reports: Sequence[Report]) -> Report:
         return cls(Audit.merged(report.audit for report in reports), reports[0].schema)
 
 

@@ -57,12 +57,12 @@ class StagedCatalog:
     size: int
 
     @classmethod
-    def stage(cls, products: pa.Table, scratch: Scratch) -> "StagedCatalog":
+    def stage(cls, products: pa.Table, scratch: Scratch) -> StagedCatalog:
         """Takes the `products` of `read_catalog`."""
         name = scratch.write(products.select(["product_id", "variants", "text"]))
         return cls(scratch, name, len(products))
 
-    def load(self) -> "_Catalog":
+    def load(self) -> _Catalog:
         return _load(self)
 
 

@@ -7,7 +7,7 @@ import os
 import textwrap
 import typing
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from absl import flags
 
@@ -15,8 +15,6 @@ from amzn_match import config
 from amzn_match.artifacts import Manifest
 from amzn_match.errors import UserError
 from amzn_match.settings import Settings, as_dict
-
-AnySettings = TypeVar("AnySettings", bound=Settings)
 
 _TEXT_FLAGS = {
     "catalog": "The catalogue: a CSV, TSV, JSON Lines, Parquet or XML file, or a glob.",
@@ -115,7 +113,7 @@ class Arguments:
     def given(self) -> dict[str, Any]:
         return {name: self[name] for name in self._flags if self._flags[name].present}
 
-    def settings(self, group: type[AnySettings]) -> AnySettings:
+    def settings[AnySettings: Settings](self, group: type[AnySettings]) -> AnySettings:
         return group.pick(self.given())
 
     def check_against(self, manifest: Manifest, folder: object) -> None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _VALUES_SHOWN = 12
 
 
-def format_page(page: "Page", settings: SearchSettings) -> str:
+def format_page(page: Page, settings: SearchSettings) -> str:
     """The hits come first. They show the price, the stock, and the fields that the flags name."""
     asked = [PRICE, IN_STOCK, (settings.sort or "").partition(":")[0], *settings.facets]
     keys = set(map(spelling_key, asked + [each.name for each in parse_filters(settings.filter)]))
@@ -47,7 +47,9 @@ def format_filters(filters: Mapping[str, Mapping[str, Any]]) -> str:
 def _table(rows: Sequence[Sequence[object]]) -> list[str]:
     cells = [list(map(_cell, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join([*map(str.ljust, row[:-1], widths), row[-1]]) for row in cells]
+    return [
+        "  ".join([*map(str.ljust, row[:-1], widths[:-1], strict=True), row[-1]]) for row in cells
+    ]
 
 
 def _cell(value: object) -> str:

@@ -18,7 +18,7 @@ class Sums(NamedTuple):
     count: tf.Tensor
 
     @classmethod
-    def of(cls, groups: tf.RaggedTensor) -> "Sums":
+    def of(cls, groups: tf.RaggedTensor) -> Sums:
         return cls(groups.values, groups.value_rowids(), groups.nrows())
 
     def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
@@ -42,14 +42,14 @@ class Bags(NamedTuple):
     """Each text's number of tokens."""
 
     @classmethod
-    def of(cls, tokens: TokenRows) -> "Bags":
+    def of(cls, tokens: TokenRows) -> Bags:
         words = Sums.of(tokens.words)
         sizes = words(tf.cast(tokens.word_rows.row_lengths(), tf.float32))
         sizes += tf.cast(tokens.span_rows.row_lengths(), tf.float32)
         return cls(Sums.of(tokens.word_rows), words, Sums.of(tokens.span_rows), sizes)
 
     @classmethod
-    def of_padded(cls, tokens: tf.Tensor) -> "Bags":
+    def of_padded(cls, tokens: tf.Tensor) -> Bags:
         """From [texts, tokens] of table rows and PADDING, which does not tell the words apart."""
         places, count = tf.where(tokens != PADDING), tf.shape(tokens, tf.int64)[0]
         rows = Sums(tf.cast(tf.gather_nd(tokens, places), tf.int32), places[:, 0], count)
@@ -57,7 +57,7 @@ class Bags(NamedTuple):
         sizes = tf.math.count_nonzero(tokens != PADDING, axis=1, dtype=tf.float32)
         return cls(no_words, no_words, rows, sizes)
 
-    def on_distinct_rows(self) -> tuple[tf.Tensor, "Bags"]:
+    def on_distinct_rows(self) -> tuple[tf.Tensor, Bags]:
         """The table rows in use, and the same bags indexing those."""
         rows, places = tf.unique(tf.concat([self.word_rows.indices, self.span_rows.indices], 0))
         in_words, in_spans = tf.split(places, [tf.size(self.word_rows.indices), -1])

@@ -56,7 +56,7 @@ class Outcome:
     def describe(self) -> str:
         table = self._split_table() if len(self.visitors) > 1 else self._interleaving_table()
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+        lines = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in table]
         return "\n".join([*lines, "", self._verdict()])
 
     def _split_table(self) -> list[list[str]]:

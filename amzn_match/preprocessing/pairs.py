@@ -37,7 +37,7 @@ class PairSummary(NamedTuple):
     files: tuple[str, ...] = ()
 
     @classmethod
-    def merged(cls, parts: Iterable["PairSummary"]) -> "PairSummary":
+    def merged(cls, parts: Iterable[PairSummary]) -> PairSummary:
         strongest, tallies, held_out, choices, heaviest, common, files = zip(*parts, strict=True)
         by_visitors = [("visitors", "descending"), ("text", "ascending")]
         return cls(

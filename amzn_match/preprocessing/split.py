@@ -30,12 +30,12 @@ class TimeHistogram:
     untimed: int = 0
 
     @classmethod
-    def of(cls, times: np.ndarray) -> "TimeHistogram":
+    def of(cls, times: np.ndarray) -> TimeHistogram:
         buckets, counts = np.unique(times[times != NO_TIME], return_counts=True)
         return cls(buckets, counts, 0, len(times) - int(counts.sum()))._coarsened()
 
     @classmethod
-    def merged(cls, parts: Iterable["TimeHistogram"]) -> "TimeHistogram":
+    def merged(cls, parts: Iterable[TimeHistogram]) -> TimeHistogram:
         parts = [cls(np.arange(0), np.arange(0)), *parts]
         shift = max(part.shift for part in parts)
         buckets = np.concatenate([part.buckets >> (shift - part.shift) for part in parts])
@@ -43,7 +43,7 @@ class TimeHistogram:
         counts = np.concatenate([part.counts for part in parts])[order]
         return cls(buckets[order], counts, shift, sum(part.untimed for part in parts))._coarsened()
 
-    def _coarsened(self) -> "TimeHistogram":
+    def _coarsened(self) -> TimeHistogram:
         if not len(self.buckets):
             return self
         # Two neighbours share a bucket once the highest bit in which they differ is shifted out.
@@ -88,7 +88,7 @@ class Split:
     holdout_start: float
 
     @classmethod
-    def choose(cls, times: TimeHistogram, holdout: float, validation: float) -> "Split":
+    def choose(cls, times: TimeHistogram, holdout: float, validation: float) -> Split:
         shares = (holdout + (1 - holdout) * validation, holdout)
         if not times.is_usable:
             return cls(False, *(1 - share if share else np.inf for share in shares))

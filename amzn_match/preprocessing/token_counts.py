@@ -30,7 +30,7 @@ class Lengths(NamedTuple):
     histograms: dict[Tower, np.ndarray]
 
     @classmethod
-    def merged(cls, parts: Iterable["Lengths"]) -> "Lengths":
+    def merged(cls, parts: Iterable[Lengths]) -> Lengths:
         totals = {tower: np.zeros(1, np.int64) for tower in Tower}
         for tower, counts in (item for part in parts for item in part.histograms.items()):
             totals[tower] = np.pad(totals[tower], (0, max(len(counts) - len(totals[tower]), 0)))

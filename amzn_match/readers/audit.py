@@ -31,7 +31,7 @@ class Audit:
     """The first and the last time of the usable rows, if they have times."""
 
     @classmethod
-    def merged(cls, audits: Iterable["Audit"]) -> "Audit":
+    def merged(cls, audits: Iterable[Audit]) -> Audit:
         total = cls()
         for audit in audits:
             total.rows += audit.rows
@@ -44,7 +44,7 @@ class Audit:
                 total._add_samples(reason, samples)
         return total
 
-    def after(self, rows: int) -> "Audit":
+    def after(self, rows: int) -> Audit:
         """The audit of a piece of a file that has this many rows before it."""
         samples = {
             reason: [(path, row + rows, cell) for path, row, cell in places]

@@ -46,14 +46,14 @@ class Columns:
     marks: Sequence[Sequence[str]] = ((),)
     """Distinctive columns. A file has this layout only if it has all of one of these groups."""
 
-    def renamed(self, pairs: Iterable[tuple[str, str]]) -> "Columns":
+    def renamed(self, pairs: Iterable[tuple[str, str]]) -> Columns:
         """Takes the user's own names, given as (canonical, theirs), before the usual ones."""
         spellings = dict(self.spellings)
         for name, theirs in pairs:
             spellings[name] = (theirs, *spellings.get(name, (name,)))
         return dataclasses.replace(self, spellings=spellings)
 
-    def pinned(self, header: Iterable[str]) -> "Columns":
+    def pinned(self, header: Iterable[str]) -> Columns:
         """Keeps to the spellings that a file starts with, whatever keys its later rows have."""
         found = {name: (theirs,) for theirs, name in self.select(header).items()}
         spellings = {name: found.get(name, own) for name, own in self.spellings.items()}

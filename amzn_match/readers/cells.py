@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-Cells: TypeAlias = pa.Array | pa.ChunkedArray
+type Cells = pa.Array | pa.ChunkedArray
 
 VALUE_SEPARATOR = "\x1f"
 """Between the values of a list, or of a repeated column. In a text it counts as white space."""
@@ -105,7 +105,7 @@ def distinct(cells: Cells) -> tuple[pa.Array, np.ndarray]:
 def text_array(values: list[Any]) -> pa.Array:
     try:
         return pa.array(values, pa.string())
-    except (pa.ArrowException, UnicodeError):
+    except pa.ArrowException, UnicodeError:
         return pa.array([_as_text(value) for value in values], pa.string())
 
 

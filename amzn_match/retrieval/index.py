@@ -69,7 +69,7 @@ class Index:
         self.calibration.save(folder)
 
     @classmethod
-    def load(cls, index_dir: PathLike, rules: PathLike | None = None) -> "Index":
+    def load(cls, index_dir: PathLike, rules: PathLike | None = None) -> Index:
         with in_current_format(index_dir) as folder, reading(folder, "index") as manifest:
             arrays: dict[str, Any] = {n: kind.load(folder / n) for n, kind in ARRAY_STORES.items()}
             encoder, vectors = Encoder.load(folder / MODEL_FOLDER), VectorIndex.load(folder)
@@ -209,7 +209,9 @@ class Index:
             fired = NO_RULES
             if rulebook.rules and (may_browse or limits or not is_blank):
                 words, fixes = match.query.text.split(), match.query.corrections
-                fired = rulebook.fire([match.query.text, " ".join(map(fixes.get, words, words))])
+                fired = rulebook.fire(
+                    [match.query.text, " ".join(map(fixes.get, words, words, strict=True))]
+                )
             browses = is_blank and (may_browse or limits)
             yield Search(None if browses else match, settings, limits, fired, self.products, offers)
 

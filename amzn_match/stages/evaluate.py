@@ -110,7 +110,9 @@ def _read_live_run(
     path: str, inputs: InputSettings, queries: dict[str, str], index: Index, parents: dict[str, str]
 ) -> LiveRun:
     run, notes = read_run(path, inputs.encoding)
-    run = {name: [*dict.fromkeys(map(parents.get, ids, ids))] for name, ids in run.items()}
+    run = {
+        name: [*dict.fromkeys(map(parents.get, ids, ids, strict=True))] for name, ids in run.items()
+    }
     products = set(map(trec_id, index.products.ids.to_list()))
     return check_live_run(path, run, queries.keys(), products, notes)
 

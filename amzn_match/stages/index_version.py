@@ -36,7 +36,7 @@ class Earlier(NamedTuple):
     catalog: pa.Table
 
     @classmethod
-    def load(cls, index_dir: Path) -> "Earlier":
+    def load(cls, index_dir: Path) -> Earlier:
         version = index_versions.live_version(index_dir)
         return cls(Index.load(index_dir), stored_catalog.read_products(version))
 

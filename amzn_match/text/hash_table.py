@@ -18,7 +18,7 @@ class HashTable(Arrays):
     rows: np.ndarray
 
     @classmethod
-    def of(cls, keys: np.ndarray) -> "HashTable":
+    def of(cls, keys: np.ndarray) -> HashTable:
         """Maps each key to its place in `keys`."""
         return cls(*_fill(keys.astype(np.uint64), 2 << len(keys).bit_length()))
 

@@ -30,7 +30,7 @@ class TextRules:
     """Those scripts' code points, as [start, stop). Trigrams always cross between such words."""
 
     @classmethod
-    def stored_in(cls, facts: Mapping[str, Any]) -> "TextRules":
+    def stored_in(cls, facts: Mapping[str, Any]) -> TextRules:
         return cls(**facts["text_rules"]) if "text_rules" in facts else FORMAT_2_RULES
 
 

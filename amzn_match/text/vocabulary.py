@@ -66,7 +66,7 @@ class Vocabulary:
         return {"max_words": max_words, "text_rules": dataclasses.asdict(self.rules)}
 
     @classmethod
-    def load(cls, folder: Path, manifest: Manifest) -> "Vocabulary":
+    def load(cls, folder: Path, manifest: Manifest) -> Vocabulary:
         tokens: dict[Kind, list[str]] = {kind: [] for kind in Kind}
         with open(folder / VOCABULARY_FILE, encoding="utf-8", newline="\n") as file:
             for line in file:
@@ -75,7 +75,7 @@ class Vocabulary:
         return cls.of(tokens, manifest)
 
     @classmethod
-    def of(cls, tokens: dict[Kind, list[str]], manifest: Manifest) -> "Vocabulary":
+    def of(cls, tokens: dict[Kind, list[str]], manifest: Manifest) -> Vocabulary:
         max_words = {tower: manifest.facts["max_words"][tower.name.lower()] for tower in Tower}
         # An export with a teacher's words has more tokens than its bins were counted from.
         bins = manifest.facts.get("bins", manifest.settings.get("oov_bins"))

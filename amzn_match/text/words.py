@@ -19,7 +19,7 @@ class Words(NamedTuple):
     offsets: np.ndarray
 
     @classmethod
-    def split(cls, lines: bytes) -> "Words":
+    def split(cls, lines: bytes) -> Words:
         """Splits texts that each end in a line break at ASCII white space."""
         distinct, ids, offsets = _split(np.frombuffer(lines, np.uint8))
         return cls(distinct.tobytes(), ids, offsets)
@@ -43,7 +43,7 @@ class Words(NamedTuple):
         """For each of `ids`, how many words come before it in its text."""
         return np.arange(len(self.ids)) - np.repeat(self.offsets[:-1], np.diff(self.offsets))
 
-    def expanded(self, parts: "Words") -> "Words":
+    def expanded(self, parts: Words) -> Words:
         """Replaces distinct word i with the words of text i of `parts`."""
         return Words(parts.distinct, *_expand(self.ids, self.offsets, parts.ids, parts.offsets))
 

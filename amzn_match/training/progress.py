@@ -31,7 +31,7 @@ class Progress:
     scores: list[float] = dataclasses.field(default_factory=list)
 
     @classmethod
-    def start(cls, steps: int, validates: bool) -> "Progress":
+    def start(cls, steps: int, validates: bool) -> Progress:
         return cls(steps, int(steps * _FINISHING_SHARE) if validates else 0, steps)
 
     @property
@@ -48,7 +48,7 @@ class Progress:
         if may_stop and min(self.scores) < min(self.scores[-_PATIENCE:]):
             self.last_step = self.step + self.finishing_steps
 
-    def resumed(self, saved: "Progress", may_stop_early: bool) -> "Progress | None":
+    def resumed(self, saved: Progress, may_stop_early: bool) -> Progress | None:
         """Where a saved run leaves this one, or None if this one would not have passed there."""
         has_stopped_early = saved.last_step < saved.planned_steps
         if saved.planned_steps == self.planned_steps and (may_stop_early or not has_stopped_early):

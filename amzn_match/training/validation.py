@@ -57,7 +57,7 @@ class Sample:
     @classmethod
     def of(
         cls, data: TrainingData, judged: Judged, embed: Callable[[pa.Array, Tower], np.ndarray]
-    ) -> "Sample":
+    ) -> Sample:
         """`embed` takes normalised texts."""
         rng, texts = np.random.default_rng(0), data.catalog["words"]
         pairs = rng.permutation(len(judged.query))[:_MAX_SCORED_PAIRS]
@@ -67,7 +67,7 @@ class Sample:
         chosen, others = np.split(products, [len(pairs)])
         return cls(embed(queries, Tower.QUERY), judged.query[pairs], chosen, others)
 
-    def scaled(self, scales: np.ndarray) -> "Sample":
+    def scaled(self, scales: np.ndarray) -> Sample:
         """As it would be if the table's columns were multiplied by these."""
         queries, chosen, others = (
             part / np.linalg.norm(part, axis=1, keepdims=True).clip(1e-9)

@@ -54,16 +54,15 @@ def parse(argv: Sequence[str]) -> tuple[flags.FlagValues, Arguments]:
 
 
 class RowRecipe(Recipe):
-    def __init__(self, own: flags.FlagValues, arguments: Arguments, scratch: Path) -> None:
+    def __init__(self, own: flags.FlagValues, arguments: Arguments) -> None:
         data, model = TrainingData(arguments["data_dir"]), arguments.settings(ModelSettings)
         self._own, self._first_table = own, None
         if own.pretrained:
-            if not own.word_vectors:
-                inputs.train_word2vec(data.catalog["words"], model.embedding_dim or 256, scratch)
-            self._first_table = inputs.read_word_vectors(
-                own.word_vectors or scratch, data.vocabulary
-            )
-            scratch.unlink(missing_ok=True)
+            if own.word_vectors:
+                vectors = inputs.read_word_vectors(own.word_vectors)
+            else:
+                vectors = inputs.train_word2vec(data.catalog["words"], model.embedding_dim or 256)
+            self._first_table = inputs.first_table(vectors, data.vocabulary)
             model = dataclasses.replace(model, embedding_dim=self._first_table.shape[1])
         super().__init__(data, model, arguments.settings(TrainSettings), arguments["seed"])
 
@@ -108,7 +107,7 @@ def train_and_score(recipe: RowRecipe, task: Task) -> tuple[Iterable[np.ndarray]
 def run_row(argv: Sequence[str], output: Path) -> None:
     own, arguments = parse(argv)
     keras.utils.set_random_seed(arguments["seed"])
-    recipe = RowRecipe(own, arguments, output.with_suffix(".vectors"))
+    recipe = RowRecipe(own, arguments)
     folder = recipe.data.folder
     task = Task.load(recipe.data.catalog, folder / QUERIES_FILE, folder / QRELS_FILE)
     if own.corpus:

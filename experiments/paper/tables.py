@@ -50,7 +50,7 @@ class Table:
     plot: str | None
 
     @classmethod
-    def load(cls, path: Path) -> "Table":
+    def load(cls, path: Path) -> Table:
         values = flags.FlagValues()
         for name in ("title", "note", "every_row", "plot"):
             flags.DEFINE_string(name, "", name, flag_values=values)

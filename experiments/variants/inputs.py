@@ -1,6 +1,7 @@
 """Other inputs for the same trainer: sorted or fewer pairs, marked attributes, word vectors."""
 
 import dataclasses
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -57,24 +58,31 @@ def mark_attributes(catalog: str, path: Path) -> None:
     pq.write_table(pa.table({"product_id": table["product_id"], "title": titles}), path)
 
 
-def train_word2vec(normalized: pa.Array, dimension: int, path: Path) -> None:
-    from gensim.models import Word2Vec
+def train_word2vec(normalized: pa.Array, dimension: int) -> dict[str, np.ndarray]:
+    """Skip-gram vectors. Without its character n-grams, fastText is word2vec."""
+    import fasttext
 
-    sentences = [text.split() for text in normalized.to_pylist()]
-    Word2Vec(
-        sentences, vector_size=dimension, sg=1, min_count=1, workers=1
-    ).wv.save_word2vec_format(str(path))
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
+        file.writelines(f"{text}\n" for text in normalized.to_pylist())
+        file.flush()
+        model = fasttext.train_unsupervised(
+            file.name, "skipgram", dim=dimension, minCount=1, maxn=0, t=1e-3, thread=1, verbose=0
+        )
+    return {word: model[word] for word in model.words}
 
 
-def read_word_vectors(path: Path, vocabulary: Vocabulary) -> np.ndarray:
-    """A table from a word2vec or GloVe text file. Words that it lacks get small random rows."""
-    from gensim.models import KeyedVectors
+def read_word_vectors(path: Path) -> dict[str, np.ndarray]:
+    """Reads a text file of word2vec, whose first line has two counts, or of GloVe."""
+    with open(path, encoding="utf-8") as file:
+        lines = (line.rstrip().split(" ") for line in file)
+        return {word: np.array(rest, np.float32) for word, *rest in lines if len(rest) > 1}
 
-    with open(path, "rb") as file:
-        has_header = len(file.readline().split()) == 2
-    vectors = KeyedVectors.load_word2vec_format(str(path), no_header=not has_header)
-    shape = (vocabulary.rows, vectors.vector_size)
-    table = np.random.default_rng(0).normal(0, vectors.vectors.std() / 10, shape).astype(np.float32)
+
+def first_table(vectors: dict[str, np.ndarray], vocabulary: Vocabulary) -> np.ndarray:
+    """An embedding table of these word vectors. Words that they lack get small random rows."""
+    known = np.stack(list(vectors.values()))
+    shape = (vocabulary.rows, known.shape[1])
+    table = np.random.default_rng(0).normal(0, known.std() / 10, shape).astype(np.float32)
     for row, word in enumerate(vocabulary.tokens[Kind.UNIGRAM]):
         if word in vectors:
             table[row] = vectors[word]

@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy.stats import mannwhitneyu
 
@@ -9,7 +10,12 @@ from amzn_match.text.vocabulary import Kind, Vocabulary
 from experiments.paper import row
 from experiments.paper.tables import TABLES_FOLDER, Claim, Table
 from experiments.processes import PAPER_FLAGS, run_module
-from experiments.variants.inputs import mark_attributes, read_word_vectors
+from experiments.variants.inputs import (
+    first_table,
+    mark_attributes,
+    read_word_vectors,
+    train_word2vec,
+)
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +68,16 @@ def test_verdicts(relation, low, high, verdict):
 def test_glove_and_word2vec_files_fill_their_words_rows(tmp_path, header):
     (tmp_path / "vectors").write_text(f"{header}sofa 1 2 3\nother 4 5 6\n")
     vocabulary = Vocabulary({Kind.UNIGRAM: ["lamp", "sofa"]}, {}, TokenSettings(oov_bins=0))
-    assert read_word_vectors(tmp_path / "vectors", vocabulary)[1].tolist() == [1, 2, 3]
+    table = first_table(read_word_vectors(tmp_path / "vectors"), vocabulary)
+    assert table[1].tolist() == [1, 2, 3]
+
+
+def test_word2vec_puts_words_of_the_same_contexts_together():
+    kinds = {"sofa": "soft seat", "couch": "soft seat", "drill": "cordless tool"}
+    titles = pa.array([f"{word} {context} {word}" for word, context in kinds.items()] * 20_000)
+    vectors = train_word2vec(titles, 8)
+    distance = {word: np.linalg.norm(vectors[word] - vectors["sofa"]) for word in kinds}
+    assert distance["couch"] < distance["drill"] / 2
 
 
 def test_one_command_runs_a_table_and_resumes(small_shop, tmp_path):

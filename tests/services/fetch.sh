@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Downloads the programs of tests/services.sh into a folder, unless they are there.
-# It needs micromamba, npm, curl, and mvn with Java 17.
+# It needs micromamba, npm, curl, and Maven 3.10 with Java 25.
 set -euo pipefail
 programs=$1
 opensearch=3.5.0

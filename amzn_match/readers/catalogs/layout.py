@@ -38,7 +38,7 @@ class Rows:
         self.hidden, self.aliases = np.zeros(self.count, bool), self.get("")
         self.is_parent = np.zeros(self.count, bool)
 
-    def filter(self, kept: np.ndarray) -> "Rows":
+    def filter(self, kept: np.ndarray) -> Rows:
         """These rows alone. Notes on them are added to this one's."""
         if kept.all():
             return self

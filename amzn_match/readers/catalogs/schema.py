@@ -42,7 +42,7 @@ class CatalogSchema:
     filters: list[str]
 
     @classmethod
-    def stored_in(cls, facts: Mapping[str, Any]) -> "CatalogSchema | None":
+    def stored_in(cls, facts: Mapping[str, Any]) -> CatalogSchema | None:
         return cls(**facts["catalog_schema"]) if "catalog_schema" in facts else None
 
     def describe(self) -> str:

@@ -89,7 +89,7 @@ def _parse(
     separator: str,
     settings: InputSettings,
     skipped: dict[int, str],
-) -> Generator[pa.Table, None, None]:
+) -> Generator[pa.Table]:
     """Yields the rows that have the header's width, and puts the others in `skipped`."""
 
     def skip(row: pyarrow.csv.InvalidRow) -> str:

@@ -41,7 +41,7 @@ class Piece:
     def suffix(self) -> str:
         return self.format or PurePath(self.path.lower().removesuffix(".gz")).suffix
 
-    def whole(self) -> "Piece":
+    def whole(self) -> Piece:
         return dataclasses.replace(self, start=0, stop=None)
 
 

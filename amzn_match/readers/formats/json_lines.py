@@ -106,7 +106,7 @@ def read_nested(piece: Piece, fields: pa.StructType, settings: InputSettings) ->
             database.register("lines", pa.table({"line": lines}))
             try:
                 parsed = database.sql(f"SELECT {transform} FROM lines").to_arrow_table()
-            except (duckdb.Error, OSError):  # `try` costs a fifth more, and few files need it.
+            except duckdb.Error, OSError:  # `try` costs a fifth more, and few files need it.
                 parsed = database.sql(f"SELECT try({transform}) FROM lines").to_arrow_table()
             records = contiguous(parsed[0])
             table = pa.Table.from_struct_array(records.drop_null().cast(fields))
@@ -123,7 +123,7 @@ def _shape(kind: pa.DataType) -> Any:
 def _decode(line: str) -> dict[str, Any] | None:
     try:
         record = _DECODER.decode(line)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return record if isinstance(record, dict) else None
 

@@ -19,7 +19,7 @@ class RatingScale:
     """The lowest relevant rating."""
 
     @classmethod
-    def infer(cls, ratings: np.ndarray, relevant: float | None = None) -> "RatingScale":
+    def infer(cls, ratings: np.ndarray, relevant: float | None = None) -> RatingScale:
         """The first scale that holds the ratings. Its upper half is relevant: 2 and 3 of 0 to 3."""
         low, high = (float(ratings.min()), float(ratings.max())) if len(ratings) else (0, 1)
         fitting = (scale for scale in _SCALES if scale[0] <= low and high <= scale[1])

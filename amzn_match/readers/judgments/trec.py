@@ -118,7 +118,7 @@ def _split(
         fields = line.split()
         try:
             number = float(fields[number_field])
-        except (ValueError, IndexError):
+        except ValueError, IndexError:
             number = math.nan
         if len(fields) != len(layout.split()) or not math.isfinite(number):
             found = line.strip()[:80]

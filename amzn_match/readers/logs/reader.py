@@ -106,7 +106,7 @@ class LogReader:
         is_log = self.layout(file)[0] in EVENT_LAYOUTS
         return split_file(file, self.inputs, piece_bytes) if is_log else [file]
 
-    def read(self, piece: Piece, schema: LogSchema) -> Generator[Batch, None, None]:
+    def read(self, piece: Piece, schema: LogSchema) -> Generator[Batch]:
         match schema.layout:
             case "plain":
                 columns = self._plain.pinned(schema.columns.values())

@@ -52,7 +52,7 @@ class TimeFormat:
     @classmethod
     def infer(
         cls, path: str, batches: Iterable[tuple[pa.Array, np.ndarray]], settings: InputSettings
-    ) -> "TimeFormat":
+    ) -> TimeFormat:
         """Goes by the first batch of (cells, rows), and reads on only to settle the date order."""
         unit, order, spellings, doubt = settings.time_unit, settings.date_order, None, None
         for cells, rows in batches:
@@ -182,5 +182,5 @@ def _from_any_spelling(text: str, day_first: bool) -> int:
         if time != check:
             return NO_TIME
         return round(time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp() * 1e6)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return NO_TIME

@@ -132,7 +132,7 @@ def _differing(ids: pa.Array, one: pa.Table, other: pa.Table) -> pa.Array:
     """Those of these products that the two catalogues do not have alike."""
     before, after = (table.take(pc.index_in(ids, table["product_id"])) for table in (one, other))
     in_words = pc.not_equal(contents(before).fill_null(""), contents(after).fill_null(""))
-    in_fields = pa.array(map(operator.ne, _fields(before), _fields(after)), pa.bool_())
+    in_fields = pa.array(map(operator.ne, _fields(before), _fields(after), strict=True), pa.bool_())
     return ids.filter(pc.or_(in_words, in_fields))
 
 

@@ -128,7 +128,7 @@ class Offers:
                     own[field.name] = field.shown(value)
         return shown
 
-    def patched(self, patches: Sequence[Patch]) -> "Offers":
+    def patched(self, patches: Sequence[Patch]) -> Offers:
         """With these changes, in order. One that is older than the catalogue's value is ignored."""
         changed = {field.name: field.column() for field in self._changeable}
         for name in CHANGEABLE:

@@ -25,7 +25,7 @@ class Selection:
         self._bounds: dict[Field, tuple[float, float]] = {}
         self._orders: dict[object, np.ndarray] = {}
 
-    def where(self, passes: np.ndarray) -> "Selection":
+    def where(self, passes: np.ndarray) -> Selection:
         places = passes.nonzero()[0]
         return Selection(self.offers[places], self.owners[places])
 

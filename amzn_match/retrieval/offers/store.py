@@ -38,7 +38,7 @@ class Columns(Arrays):
     offer_offsets: np.ndarray
 
     @classmethod
-    def of(cls, columns: Iterable[tuple[str, np.ndarray, np.ndarray]], kind: type) -> "Columns":
+    def of(cls, columns: Iterable[tuple[str, np.ndarray, np.ndarray]], kind: type) -> Columns:
         """Takes each field's name, its column, and whether each offer has the field."""
         names, offers = [], [np.zeros(0, np.int32)]
         values: list[np.ndarray] = [np.zeros(0, kind)]

@@ -26,7 +26,7 @@ _MIN_COMPLETION_RATIO = 20
 class Word:
     """A query's word. What few queries need is worked out when it is first asked for."""
 
-    def __init__(self, text: str, term: int, vector: np.ndarray, lexicon: "Lexicon") -> None:
+    def __init__(self, text: str, term: int, vector: np.ndarray, lexicon: Lexicon) -> None:
         self.text, self.vector, self._synonyms = text, vector, lexicon.synonyms
         self._stores = stores = lexicon.stores
         self.term = term

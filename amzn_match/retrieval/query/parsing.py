@@ -59,7 +59,9 @@ def corrected_text(typed: str, corrections: dict[str, str], lexicon: Lexicon) ->
     chunks = typed.split()
     words = lexicon.stores.encoder.normalizer.split(chunks).by_text()
     return " ".join(
-        chunk if corrections.keys().isdisjoint(own) else " ".join(map(corrections.get, own, own))
+        chunk
+        if corrections.keys().isdisjoint(own)
+        else " ".join(map(corrections.get, own, own, strict=True))
         for chunk, own in zip(chunks, words, strict=True)
     )
 

@@ -37,7 +37,7 @@ class Cutoff:
     """A score that random letters hardly ever reach, with any product."""
 
     @classmethod
-    def fit(cls, purchased: np.ndarray, random: np.ndarray, nonsense: np.ndarray) -> "Cutoff":
+    def fit(cls, purchased: np.ndarray, random: np.ndarray, nonsense: np.ndarray) -> Cutoff:
         """`nonsense` holds the best score of each of many queries of random letters.
 
         In a small catalogue many random products are relevant too, and the wanted precision would
@@ -81,7 +81,7 @@ class Calibration:
         write_json(folder / CALIBRATION_FILE, dataclasses.asdict(self))
 
     @classmethod
-    def load(cls, folder: Path) -> "Calibration":
+    def load(cls, folder: Path) -> Calibration:
         fields = json.loads((folder / CALIBRATION_FILE).read_bytes())
         # The ranker's fields go by their order, as format 2 has other names for them.
         return cls(

@@ -52,7 +52,9 @@ def explain_hits(search: Search, products: np.ndarray) -> list[Explanation]:
     if settings.cutoff is False:
         results = ResultSet(match, dataclasses.replace(settings, cutoff=True)).products
         passes = np.isin(products, () if results is None else results).tolist()
-    return list(map(Explanation, passes, reasons, _tokens(match, settings.mode, products)))
+    return list(
+        map(Explanation, passes, reasons, _tokens(match, settings.mode, products), strict=True)
+    )
 
 
 def _tokens(match: Match, mode: str, products: np.ndarray) -> list[list[Token]]:
@@ -79,7 +81,7 @@ def _tokens(match: Match, mode: str, products: np.ndarray) -> list[list[Token]]:
             spellings[own[near.argmax()]] if near.max(initial=0) >= _MIN_COSINE else None
             for near in cosines[:, own]
         ]
-        explained.append(_strongest(list(map(Token, words, weights, nearest))))
+        explained.append(_strongest(list(map(Token, words, weights, nearest, strict=True))))
     return explained
 
 

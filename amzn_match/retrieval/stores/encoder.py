@@ -61,7 +61,7 @@ class Encoder:
     @classmethod
     def of(
         cls, vocabulary: Vocabulary, table: QuantizedVectors, affine: np.ndarray, taught: Taught
-    ) -> "Encoder":
+    ) -> Encoder:
         unigrams = len(vocabulary.tokens[Kind.UNIGRAM])
         settings = {
             "rules": dataclasses.asdict(vocabulary.rules),
@@ -81,7 +81,7 @@ class Encoder:
         write_json(folder / _SETTINGS_FILE, self._settings | {"checks": checks})
 
     @classmethod
-    def load(cls, folder: Path) -> "Encoder":
+    def load(cls, folder: Path) -> Encoder:
         """Refuses to go on if the installed libraries read text otherwise than training did."""
         settings = json.loads((folder / _SETTINGS_FILE).read_bytes())
         encoder, checks = cls(Weights.load(folder / _WEIGHTS), settings), settings["checks"]

@@ -20,7 +20,7 @@ class Spellings(Arrays):
     """For each word, a bit for each of its letters."""
 
     @classmethod
-    def of(cls, words: Sequence[str]) -> "Spellings":
+    def of(cls, words: Sequence[str]) -> Spellings:
         lengths = np.fromiter(map(len, words), np.int32, len(words))
         points = np.frombuffer("".join(words).encode("utf-32-le"), np.uint32)
         letters = np.bitwise_or.reduceat(1 << points % 32, np.cumsum(lengths) - lengths)

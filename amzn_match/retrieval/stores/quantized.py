@@ -20,7 +20,7 @@ class QuantizedVectors(Arrays):
     scales: np.ndarray
 
     @classmethod
-    def of(cls, parts: Iterable[np.ndarray], count: int, width: int) -> "QuantizedVectors":
+    def of(cls, parts: Iterable[np.ndarray], count: int, width: int) -> QuantizedVectors:
         """Takes the vectors part by part, so that they are never all held as floats."""
         codes, scales, start = np.empty((count, width), np.int8), np.empty(count, np.float32), 0
         for part in parts:

@@ -54,7 +54,7 @@ class VectorIndex:
             write_json(folder / _TUNING_FILE, tuning)
 
     @classmethod
-    def load(cls, folder: Path) -> "VectorIndex":
+    def load(cls, folder: Path) -> VectorIndex:
         vectors = QuantizedVectors.load(folder / _VECTORS)
         if not (folder / _CODES_FILE).exists():
             return cls(vectors)

@@ -151,5 +151,5 @@ class LiveIndex:
             names = [MANIFEST_FILE, *(manifest.files if manifest else ())]
             files = (self._folder / name for name in names)
             return [(s.st_ino, s.st_size, s.st_mtime_ns) for s in map(Path.stat, files)]
-        except (OSError, UserError):
+        except OSError, UserError:
             return []

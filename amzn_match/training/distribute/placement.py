@@ -130,7 +130,7 @@ def _cluster_size() -> int:
     try:
         cluster = json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster", {})
         return sum(len(cluster.get(job, [])) for job in ("chief", "worker"))
-    except (ValueError, AttributeError, TypeError):
+    except ValueError, AttributeError, TypeError:
         raise UserError('TF_CONFIG must be a JSON object with "cluster" and "task".') from None
 
 

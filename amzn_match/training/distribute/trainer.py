@@ -81,7 +81,7 @@ class Trainer:
         for part in (part for replica in self.replicas.values() for part in replica.parts()):
             tensorflow_internals.release(part.variable)
 
-    def train(self, pairs: Iterable[Pairs], first_step: int) -> Generator[tf.Tensor, None, None]:
+    def train(self, pairs: Iterable[Pairs], first_step: int) -> Generator[tf.Tensor]:
         """Takes a step for each of `pairs`. Reading a loss that it yields waits for that step."""
         batches = prefetched(
             tf.nest.map_structure(tf.convert_to_tensor, self.lay_out(each)) for each in pairs

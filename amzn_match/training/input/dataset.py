@@ -33,7 +33,7 @@ class PairSource:
         self._data, self._plan, self._settings, self._seed = data, plan, settings, seed
         self._tokenizer, self._worker, self._workers = data.tokenizer, 0, 1
 
-    def share(self, worker: int, workers: int) -> "PairSource":
+    def share(self, worker: int, workers: int) -> PairSource:
         """For data parallelism: a source of one worker's part of each batch, and no more."""
         if workers == 1:
             return self

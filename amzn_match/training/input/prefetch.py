@@ -2,12 +2,9 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def prefetched(items: Iterator[Item]) -> Iterator[Item]:
+def prefetched[Item](items: Iterator[Item]) -> Iterator[Item]:
     """Starts on the first item at once. No item may be None."""
     pool = ThreadPoolExecutor(1)
 

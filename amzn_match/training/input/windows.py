@@ -52,7 +52,7 @@ class Pairs:
     @classmethod
     def of(
         cls, tokenized: dict[str, Any], table_rows: int, labels: np.ndarray, weights: np.ndarray
-    ) -> "Pairs":
+    ) -> Pairs:
         tokens = tokenized["tokens"]
         word_rows = _matrix(tokens.word_rows.values, tokens.word_rows.row_splits, table_rows)
         return cls(
@@ -66,7 +66,7 @@ class Pairs:
             weights.astype(np.float32),
         )
 
-    def select(self, pairs: np.ndarray) -> "Pairs":
+    def select(self, pairs: np.ndarray) -> Pairs:
         """These pairs, with texts of their own: the queries, then the products."""
         texts = np.concatenate([self.query[pairs], self.product[pairs]])
         used_words, (words,) = _without_unused_columns(self.words[texts])
@@ -82,7 +82,7 @@ class Pairs:
         )
 
     @classmethod
-    def concat(cls, parts: Sequence["Pairs"]) -> "Pairs":
+    def concat(cls, parts: Sequence[Pairs]) -> Pairs:
         first_words = np.cumsum([0, *(part.words.shape[1] for part in parts)])
         first_texts = np.cumsum([0, *(part.words.shape[0] for part in parts)])
         words = [

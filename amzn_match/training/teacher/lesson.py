@@ -39,7 +39,7 @@ class Lesson:
     def width(self) -> int:
         return self.trained_width + self.taught.columns
 
-    def scaled(self, factor: float) -> "Lesson":
+    def scaled(self, factor: float) -> Lesson:
         return dataclasses.replace(self, columns=self.columns * np.float32(factor))
 
     def vocabulary(self, trained: Vocabulary) -> Vocabulary:
@@ -80,7 +80,7 @@ class Lesson:
         )
 
     @classmethod
-    def load(cls, folder: Path) -> "Lesson | None":
+    def load(cls, folder: Path) -> Lesson | None:
         if not (folder / _FILE).exists():
             return None
         with np.load(folder / _FILE) as stored:

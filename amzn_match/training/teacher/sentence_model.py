@@ -101,5 +101,5 @@ def _read_cache(path: Path) -> tuple[np.ndarray, np.ndarray]:
     try:
         with np.load(path) as stored:
             return stored["keys"], stored["vectors"]
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+    except OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile:
         return np.zeros(0, np.uint64), np.zeros(0)
