@@ -73,11 +73,12 @@ def test_glove_and_word2vec_files_fill_their_words_rows(tmp_path, header):
 
 
 def test_word2vec_puts_words_of_the_same_contexts_together():
-    kinds = {"sofa": "soft seat", "couch": "soft seat", "drill": "cordless tool"}
-    titles = pa.array([f"{word} {context} {word}" for word, context in kinds.items()] * 20_000)
-    vectors = train_word2vec(titles, 8)
-    distance = {word: np.linalg.norm(vectors[word] - vectors["sofa"]) for word in kinds}
-    assert distance["couch"] < distance["drill"] / 2
+    rng = np.random.default_rng(0)
+    topics = [[f"{topic}_{word}" for word in range(20)] for topic in range(10)]
+    titles = [" ".join(rng.choice(topic, 8)) for topic in topics * 1000]
+    vectors = train_word2vec(pa.array(titles), 16)
+    nearest = sorted(vectors, key=lambda word: np.linalg.norm(vectors[word] - vectors["0_0"]))
+    assert set(nearest[:20]) == set(topics[0])
 
 
 def test_one_command_runs_a_table_and_resumes(small_shop, tmp_path):

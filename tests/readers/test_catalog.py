@@ -185,8 +185,6 @@ def test_bad_xml_is_refused(tmp_path, content, message):
 
 
 def test_a_line_that_is_no_json_is_named(tmp_path):
-    (tmp_path / "c.jsonl").write_text(
-        '{"id": "1", "title": "Sofa"}\n{"id": "2", "title": "Bed",}\n'
-    )
+    (tmp_path / "c.jsonl").write_text('{"id": "1", "title": "Sofa"}\n{"id": "2", "title": "Bed\n')
     with pytest.raises(UserError, match="row 2 is no JSON object"):
         read_catalog([str(tmp_path / "c.jsonl")])

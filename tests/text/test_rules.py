@@ -1,3 +1,4 @@
+import itertools
 import json
 import sys
 import unicodedata
@@ -112,10 +113,15 @@ def test_tensorflow_takes_bytes_that_are_not_text():
     assert in_tensorflow([b"bad\xffbyte"]) == ["bad byte"]
 
 
-# Libraries differ on characters that are newer than Python's own tables.
-ASSIGNED = [
-    chr(n) for n in range(sys.maxunicode + 1) if unicodedata.category(chr(n)) not in ("Cn", "Cs")
-]
+def known_to_both():
+    """Python and TensorFlow have different releases of Unicode, and differ on what one lacks."""
+    characters = map(chr, range(sys.maxunicode + 1))
+    known = [c for c in characters if unicodedata.category(c) not in ("Cn", "Cs")]
+    any_class = r"[\pL\pM\pN\pP\pS\pZ\pC]"
+    return list(itertools.compress(known, tf.strings.regex_full_match(known, any_class).numpy()))
+
+
+ASSIGNED = known_to_both()
 
 
 @pytest.mark.parametrize("number", [0, 1], ids=["new rules", "old rules"])
@@ -126,6 +132,7 @@ def test_both_executors_agree_on_every_character(number):
     pairs = zip(
         texts, PLAIN[number].normalize(texts), in_tensorflow(texts, BOTH[number]), strict=True
     )
+    assert len(texts) > 149_000
     assert [text for text, plain, ops in pairs if plain != ops] == []
 
 

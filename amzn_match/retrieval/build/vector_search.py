@@ -17,6 +17,7 @@ _DIMENSIONS_PER_CODE = (4, 2)
 _EXTRA_CANDIDATES = (100, 150, 200, 300, 400, 600, 800, 1100, 1500, 2300, 3100)
 _TRAINING_VECTORS, _VECTORS_AT_ONCE = 1 << 14, 1 << 15
 _MAX_UNMEASURED_SHARE = 0.05
+_BLOCK = 32  # How many products' codes Faiss packs together.
 
 
 def tune(vectors: QuantizedVectors, sample_queries: Callable[[], np.ndarray]) -> VectorIndex:
@@ -52,6 +53,7 @@ def retune(
     # Faiss can remove any code, but adds only at the end. An update puts its products there.
     in_order = int(np.append(np.diff(rows, prepend=-1) > 0, False).argmin())
     codes = faiss.clone_index(earlier.codes)
+    in_order -= in_order % _BLOCK  # Faiss would mix new codes with those left in a last block.
     codes.remove_ids(faiss.IDSelectorBatch(np.delete(np.arange(codes.ntotal), rows[:in_order])))
     _add(codes, vectors, in_order)
     return dataclasses.replace(earlier, vectors=vectors, codes=codes, changes=changes)
