@@ -19,13 +19,15 @@ _IGNORABLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 
 class Normalizer:
     def __init__(self, rules: TextRules) -> None:
-        self.rules, self._rewrite = rules, _compile_all(rules.steps)
+        self.rules, self._lowers_first = rules, rules.steps[:1] == [["lower"]]
+        self._rewrite = _compile_all(rules.steps[self._lowers_first :])
         self._is_unspaced = regex.compile(rules.unspaced_word).fullmatch
 
     def split(self, texts: Iterable[str]) -> Words:
         """Each text's words."""
-        lines = [text[:MAX_TEXT_CHARACTERS].replace("\n", " ") for text in texts]
-        chunks = Words.split("\n".join([*lines, ""]).encode(errors="replace"))
+        lines = _as_lines(list(texts)).encode(errors="replace")
+        # In one letter case, fewer chunks are distinct.
+        chunks = Words.split(lines.lower() if self._lowers_first else lines)
         padded = " " + chunks.distinct.decode().replace("\n", " \n ")
         return chunks.expanded(Words.split(self._rewrite(padded).encode()))
 
@@ -51,6 +53,14 @@ class Normalizer:
         ids = np.append(words.ids, pair_ids + len(spellings))[np.argsort(texts, kind="stable")]
         offsets = np.append(0, np.cumsum(np.bincount(texts, minlength=words.text_count)))
         return Words(words.distinct + added.encode(), ids.astype(np.int32), offsets)
+
+
+def _as_lines(texts: list[str]) -> str:
+    """Each text on a line of its own, cut to the limit. Few batches need more than a join."""
+    joined = "\n".join([*texts, ""])
+    if joined.count("\n") == len(texts) and max(map(len, texts), default=0) <= MAX_TEXT_CHARACTERS:
+        return joined
+    return "".join([text[:MAX_TEXT_CHARACTERS].replace("\n", " ") + "\n" for text in texts])
 
 
 def _compile_all(steps: list[Step]) -> Rewrite:
