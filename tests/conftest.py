@@ -1,10 +1,14 @@
+import json
 import os
 
 from amzn_match.runtime import configure_tensorflow
 
 configure_tensorflow()
 # No test downloads a teacher, or finds one that was downloaded, unless it sets these itself.
-OWN_ENVIRONMENT = dict(os.environ)
+# The user's own values go into a variable, since pytest's workers start with the changed ones.
+os.environ.setdefault(
+    "USERS_HUB_SETTINGS", json.dumps({k: v for k, v in os.environ.items() if k[:7] == "HF_HUB_"})
+)
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.path.join(os.devnull, "hub")}
 
 import csv  # noqa: E402
@@ -73,8 +77,9 @@ def run(start):
 @pytest.fixture(scope="session")
 def online():
     """The variables with which a command may download."""
-    cache = OWN_ENVIRONMENT.get("HF_HUB_CACHE", os.path.expanduser("~/.cache/huggingface/hub"))
-    return {"HF_HUB_OFFLINE": OWN_ENVIRONMENT.get("HF_HUB_OFFLINE", "0"), "HF_HUB_CACHE": cache}
+    cache = os.path.expanduser("~/.cache/huggingface/hub")
+    usual = {"HF_HUB_OFFLINE": "0", "HF_HUB_CACHE": cache}
+    return usual | json.loads(os.environ["USERS_HUB_SETTINGS"])
 
 
 @pytest.fixture(scope="session")
