@@ -20,6 +20,7 @@ from amzn_match.preprocessing.token_counts import (
 from amzn_match.readers.cells import hash_quickly
 
 _TEXTS_PER_CHUNK = 1 << 15
+_BYTES_PER_CHUNK = 1 << 22
 
 
 class CountTokens(beam.PTransform):
@@ -69,8 +70,10 @@ def _count_texts(settings: TokenSettings, partitions: int) -> beam.PTransform:
 
 
 def _count(texts: pa.Table, settings: TokenSettings, partitions: int) -> Iterator[Any]:
-    for at in range(0, len(texts), _TEXTS_PER_CHUNK):
-        counts, lengths = count_tokens(texts[at : at + _TEXTS_PER_CHUNK], settings)
+    fitting = _BYTES_PER_CHUNK * len(texts) // max(texts.nbytes, 1)
+    size = min(max(fitting, 1), _TEXTS_PER_CHUNK)
+    for at in range(0, len(texts), size):
+        counts, lengths = count_tokens(texts[at : at + size], settings)
         yield lengths
         yield with_partitions(counts, hash_quickly(counts["token"]), partitions)
     count("texts tokenised", len(texts))

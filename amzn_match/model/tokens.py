@@ -50,13 +50,15 @@ def make_tokens(words: tf.RaggedTensor, settings: TokenSettings, rules: TextRule
 def _crossing_trigrams(
     words: tf.RaggedTensor, points: tf.RaggedTensor, everywhere: bool, rules: TextRules
 ) -> tf.RaggedTensor:
+    firsts = tf.gather(points.values, points.row_starts() + 1)
+    lasts = tf.gather(points.values, points.row_limits() - 2)
     left, right = _windows(words, 2)
-    before = tf.gather(tf.gather(points.values, points.row_limits() - 2), left.values)
-    after = tf.gather(tf.gather(points.values, points.row_starts() + 1), right.values)
-    trigrams = left.with_values(_pack(before, ord(JOINER), after))
-    if everywhere:
-        return trigrams
-    return keep_values(trigrams, _is_unspaced(before, rules) & _is_unspaced(after, rules))
+    if not everywhere:
+        kept = tf.gather(_is_unspaced(lasts, rules), left.values)
+        kept &= tf.gather(_is_unspaced(firsts, rules), right.values)
+        left, right = keep_values(left, kept), keep_values(right, kept)
+    before, after = tf.gather(lasts, left.values), tf.gather(firsts, right.values)
+    return left.with_values(_pack(before, ord(JOINER), after))
 
 
 def _is_unspaced(points: tf.Tensor, rules: TextRules) -> tf.Tensor:

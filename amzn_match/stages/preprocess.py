@@ -67,9 +67,11 @@ def preprocess(
     else:
         with remote_folders.replacing(data_dir, "data") as folder:
             shop = read_catalog(catalog_files, inputs, data)
-            products, catalog_audit = shop.products, shop.as_json()
-            stored = products.drop_columns(["variants", "codes", "offers"])
-            pq.write_table(stored, folder / CATALOG_FILE)
+            products, catalog_audit = shop.products.drop_columns("offers"), shop.as_json()
+            # A wide catalogue's offers take a gigabyte, which TensorFlow could not reuse.
+            del shop
+            pa.default_memory_pool().release_unused()
+            pq.write_table(products.drop_columns(["variants", "codes"]), folder / CATALOG_FILE)
             with runner.started(default_scratch_dir=str(folder)):
                 job = Job(runner, StagedCatalog.stage(products, runner.scratch))
                 log = job.credited_events(log_files, sources, reader)

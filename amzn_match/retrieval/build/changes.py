@@ -71,7 +71,8 @@ def _appended(kept: pa.Table, changes: pa.Table) -> pa.Table:
             fields[field.name] = pa.large_string() if is_other else field.type
     offers = pa.field("offers", pa.large_list(pa.struct(fields)))
     schema = kept.schema.set(kept.column_names.index("offers"), offers)
-    return pa.concat_tables(table.select(schema.names).cast(schema) for table in (kept, changes))
+    tables = (table.select(schema.names).cast(schema) for table in (kept, changes))
+    return pa.concat_tables(tables).combine_chunks()  # Or each later step would copy the offers.
 
 
 def count_changes(before: pa.Table, after: pa.Table) -> int:
