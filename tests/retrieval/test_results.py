@@ -251,3 +251,14 @@ def test_the_command_shows_a_page(demo, demo_index, run):
     assert f"{page.total} results.\nSearched for 'running shoes'" in lines
     assert "brand: {} ({})".format(*next(iter(page.facets["brand"].items()))) in lines
     assert "in_stock  " in run("search", "--list_filters", index_dir=demo[0] / "index").stdout
+
+
+def test_a_busy_filter_is_remembered_while_one_off_ones_are_forgotten(demo_index):
+    def select(condition):
+        return demo_index.offers.select(None, (condition,))
+
+    busy, first = select("in_stock=true"), select("price<1")
+    for limit in range(2, 200):
+        select(f"price<{limit}")
+        assert select("in_stock=true") is busy
+    assert select("price<1") is not first

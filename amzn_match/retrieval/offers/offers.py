@@ -18,7 +18,8 @@ from amzn_match.retrieval.offers.selection import Selection
 from amzn_match.retrieval.offers.store import CHANGEABLE, OfferStore, stated_at
 from amzn_match.schema import HIDDEN_PREFIX, IN_STOCK, spelling_key
 
-_FILTERS_KEPT, _OFFERS_KEPT = 64, 1 << 20
+_FILTERS_KEPT = 64
+_OFFERS_KEPT = 1 << 22  # In all remembered selections, at 32 bytes each.
 
 
 class Offers:
@@ -79,8 +80,9 @@ class Offers:
                 else:
                     parts.append(field.test(sign, [value]))
             parts += [field.test("=", values) for field, values in equal.items()]
-            test = functools.partial(_pass_all, parts)
-            _remember(self._tests, filters, test, _FILTERS_KEPT)
+            if len(self._tests) >= _FILTERS_KEPT:
+                self._tests.clear()
+            test = self._tests[filters] = functools.partial(_pass_all, parts)
         return test
 
     def select(self, products: np.ndarray | None, filters: tuple[str, ...]) -> Selection:
@@ -93,13 +95,19 @@ class Offers:
     def _select_from_all(self, filters: tuple[str, ...]) -> Selection:
         if not filters:
             return self._everything
-        if (selection := self._selections.get(filters)) is None:
+        if (selection := self._selections.pop(filters, None)) is None:
             selection = self._everything.where(self.test(filters)(self._everything.offers))
-            held = sum(len(each.offers) for each in list(self._selections.values()))
-            _remember(
-                self._selections, filters, selection, 0 if held > _OFFERS_KEPT else _FILTERS_KEPT
-            )
+            self._make_room_for(selection)
+        self._selections[filters] = selection  # Last, as the most recently used.
         return selection
+
+    def _make_room_for(self, selection: Selection) -> None:
+        """Forgets the least recently used, so that a busy category outlasts one-off filters."""
+        held = len(selection.offers)
+        for count, (filters, other) in enumerate(reversed(self._selections.copy().items()), 2):
+            held += len(other.offers)
+            if held > _OFFERS_KEPT or count > _FILTERS_KEPT:
+                self._selections.pop(filters, None)
 
     @functools.cached_property
     def _everything(self) -> Selection:
@@ -147,12 +155,6 @@ class Offers:
 
 def _pass_all(tests: list[Test], offers: np.ndarray) -> np.ndarray:
     return functools.reduce(np.logical_and, (test(offers) for test in tests))
-
-
-def _remember(known: dict[Any, Any], key: object, value: object, limit: int) -> None:
-    if len(known) >= limit:
-        known.clear()
-    known[key] = value
 
 
 @kernel
