@@ -7,11 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from amzn_match.config import DataSettings
 from amzn_match.errors import UserError
 from amzn_match.preprocessing.attribution import NO_SEARCH, REPEAT
 from amzn_match.preprocessing.attribution.visitors import by_visitor
 from amzn_match.readers.logs.events import BROWSE, SEARCH
-from amzn_match.schema import Event
+from amzn_match.schema import Event, Label
+from amzn_match.stages.preprocess import preprocess
+from tests.beam.records import weights
 from tests.beam.stories import DAY, MINUTE, ga4, plain, ubi, ubi_query
 
 BOTH = {("tent", "100"): 1, ("socks", "200"): 1}
@@ -205,14 +208,15 @@ def test_attribution_equals_a_walk_through_the_events(steps, shuffler):
     assert (found, len(orphans)) == attribute_one_by_one(events, DAY)
 
 
-@pytest.mark.parametrize("null", ["NULL", "\\N", "undefined", "(not set)"])
-def test_a_null_query_id_ties_nothing_together(job, null):
-    records = [
-        plain(0, "purchase", "tent", "100", visitor="a", query_id=null),
-        plain(5, "click", "socks", "200", query_id="s"),
-        plain(9, "purchase", "NULL", "200", query_id=null),
-    ]
-    assert job(records)[0] == BOTH
+def test_a_null_query_id_ties_nothing_together(job):
+    nulls, records = ["NULL", "\\N", "undefined", "(not set)"], []
+    for n, null in enumerate(nulls):
+        records += [
+            plain(0, "purchase", "tent", "100", visitor=f"a{n}", query_id=null),
+            plain(5, "click", "socks", "200", visitor=f"b{n}", query_id=f"s{n}"),
+            plain(9, "purchase", "NULL", "200", visitor=f"b{n}", query_id=null),
+        ]
+    assert job(records)[0] == dict.fromkeys(BOTH, len(nulls))
 
 
 @pytest.mark.parametrize("columns", [{}, {"visitor_id": ""}])
@@ -226,3 +230,20 @@ def test_a_visitor_counts_once_under_any_spelling(job):
     spellings = ["tent 2", "tent 2", "Tent-2", "tent2!"]
     records = [plain(n, "purchase", query, "100") for n, query in enumerate(spellings)]
     assert job(records)[0] == {("tent 2", "100"): 1}
+
+
+@pytest.mark.parametrize("query_id", ["", "s"])
+def test_a_withheld_query_before_the_first_blank_one_costs_no_purchase(
+    write_csv, tmp_path, query_id
+):
+    records = [
+        plain(0, "search", "<Other>", query_id=query_id and "r"),
+        plain(1, "search", "NULL", query_id=query_id and "q"),
+        plain(5, "search", "tent", query_id=query_id),
+        *(plain(9, event, product="100", query_id=query_id) for event in ("click", "purchase")),
+        plain(20, "click", product="100", query_id=query_id),
+    ]
+    log = write_csv("log.csv", records[0], *map(dict.values, records))
+    catalog = write_csv("catalog.csv", ("product_id", "title"), ("100", "Tent"), ("200", "Peg"))
+    preprocess([log], catalog, tmp_path / "data", DataSettings(holdout=0))
+    assert weights(tmp_path / "data", Label.PURCHASED) == {("tent", "100"): 1}

@@ -7,6 +7,7 @@ SHOP = "https://search.example"
 TENT = {("tent", "100"): 1}
 SEARCH = ga4(0, "view_search_results", search_term="tent")
 BOUGHT = [ga4(20, "view_item", "100"), ga4(90, "purchase", "100")]
+BOUGHT_LATER = [ga4(40, "view_item", "200"), ga4(95, "purchase", "200")]
 
 
 def test_faults_outside_search_do_not_refuse_a_sound_log(job):
@@ -18,10 +19,18 @@ def test_faults_outside_search_do_not_refuse_a_sound_log(job):
     assert (purchased, audit["orphans"]["click"]) == (TENT, 100)
 
 
-@pytest.mark.parametrize("second", [0, 19.8, 20, 20.2])
-def test_a_carousel_does_not_cancel_the_page_that_it_loads_with(job, second):
-    carousel = ga4(second, "view_item_list", "200", "300", list_name="You may also like")
-    assert job([SEARCH, carousel, *BOUGHT])[:2] == (TENT, {})
+def visit(term, *later, shown=()):
+    """One visitor's search and purchase, and then these events. Many share a job, to save time."""
+    events = [ga4(0, "view_search_results", *shown, search_term=term), *BOUGHT, *later]
+    return [event | {"user_pseudo_id": term} for event in events]
+
+
+def test_a_carousel_does_not_cancel_the_page_that_it_loads_with(job):
+    seconds, records = {"before": 0, "just before": 19.8, "with": 20, "just after": 20.2}, []
+    for term, second in seconds.items():
+        carousel = ga4(second, "view_item_list", "200", "300", list_name="You may also like")
+        records += visit(term, carousel)
+    assert job(records)[:2] == ({(term, "100"): 1 for term in seconds}, {})
 
 
 def test_a_choice_from_a_carousel_is_not_the_searchs(job):
@@ -33,48 +42,40 @@ def test_a_choice_from_a_carousel_is_not_the_searchs(job):
     assert job([SEARCH, *BOUGHT, *chosen])[0] == TENT
 
 
-@pytest.mark.parametrize(
-    ("address", "name", "query"),
-    [
+def test_which_lists_belong_to_search(job):
+    lists = [
         ("/search?q=Wi-Fi", None, "wi-fi"),
         ("/de/suche/?q=zelt", "Produkte", "zelt"),
         ("/catalogsearch/result/?q=wool+socks", "Grid", "wool socks"),
         ("/?s=wool&post_type=product", None, "wool"),
         ("/recherche?q=Taille-M&s=laine", None, "laine"),
-        ("/search?q=wool&s=price", None, "tent"),
-        ("/results", "search_results", "tent"),
+        ("/search?q=wool&s=price", None, "{term}"),
+        ("/results", "search_results", "{term}"),
         ("/7-socks?q=Size-M", None, None),
         ("/socks?s=price", "Socks", None),
         ("/research-kits", None, None),
         ("/socks?utm_medium=search", None, None),
         ("/c/search-and-rescue", "Searchlights", None),
-    ],
-)
-def test_which_lists_belong_to_search(job, address, name, query):
-    search = ga4(0, "view_search_results", "100", search_term="tent")
-    shown = ga4(30, "view_item_list", "200", list_name=name, page_location=SHOP + address)
-    chosen = [ga4(40, "view_item", "200"), ga4(95, "purchase", "200")]
-    assert job([search, *BOUGHT, shown, *chosen])[0] == TENT | (
-        {(query, "200"): 1} if query else {}
-    )
-
-
-@pytest.mark.parametrize(
-    "parameters",
-    [
-        {"search_term": "<Other>"},
-        {"search_term": "(Redacted)"},
-        {"search_term": "{search_term_string}"},
-        {"search_term": "Size-M", "page_location": f"{SHOP}/7-socks?q=Size-M"},
-    ],
-)
-def test_what_is_no_query_teaches_nothing(job, parameters):
-    later = [
-        ga4(30, "view_search_results", **parameters),
-        ga4(40, "view_item", "200"),
-        ga4(95, "purchase", "200"),
     ]
-    assert job([SEARCH, *BOUGHT, *later])[0] == TENT
+    records, expected = [], {}
+    for number, (address, name, query) in enumerate(lists):
+        shown = ga4(30, "view_item_list", "200", list_name=name, page_location=SHOP + address)
+        records += visit(term := f"tent {number}", shown, *BOUGHT_LATER, shown=["100"])
+        expected |= {(term, "100"): 1} | ({(query.format(term=term), "200"): 1} if query else {})
+    assert job(records)[0] == expected
+
+
+def test_what_is_no_query_teaches_nothing(job):
+    searches = {
+        "other": {"search_term": "<Other>"},
+        "hidden": {"search_term": "(Redacted)"},
+        "template": {"search_term": "{search_term_string}"},
+        "filter": {"search_term": "Size-M", "page_location": f"{SHOP}/7-socks?q=Size-M"},
+    }
+    records = []
+    for term, parameters in searches.items():
+        records += visit(term, ga4(30, "view_search_results", **parameters), *BOUGHT_LATER)
+    assert job(records)[0] == {(term, "100"): 1 for term in searches}
 
 
 def test_the_ids_of_shopifys_google_app_are_explained(job):

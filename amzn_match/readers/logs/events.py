@@ -92,7 +92,10 @@ def clean_events(
     queries = trimmed(queries.cast(pa.string()))
     queries = folded(blanked(queries, matching(queries, _NO_QUERY)))
     is_placeholder = matching(queries, _PLACEHOLDER_QUERY)
-    queries = blanked(queries, is_placeholder)
+    is_hidden = is_placeholder[query_of_row]
+    # Cleaning makes some spellings equal, and attribution must meet only one blank.
+    queries, places = distinct(blanked(queries, is_placeholder))
+    query_of_row = places[query_of_row]
     ids, id_of_row = distinct(table["product_id"])
     ids = trimmed(ids)
     names, name_of_row = distinct(table["event"])
@@ -106,7 +109,6 @@ def clean_events(
     links = _links(table, schema) if can_link or "order_id" in table.column_names else {}
     unlinked = (links["visitor"] | links["search"]) == NO_ID if links else np.ones(size, bool)
     on_product = (event >= 0) & (event < SEARCH)
-    is_hidden = is_placeholder[query_of_row]
 
     sieve = Sieve(batch)
     sieve.drop(EMPTY_ROW, no_query & no_id & is_blank(trimmed(names))[name_of_row])
