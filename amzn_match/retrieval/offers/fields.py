@@ -43,9 +43,9 @@ class NumberField:
 
     def count(self, offers: np.ndarray, owners: np.ndarray) -> dict[str, int]:
         """How many products have each value, the commonest first."""
-        values, cells = self._distinct(self.numbers(offers))
+        values, cells, rows = self._cells(offers)
         own = read_only(np.arange(len(values) + 1))
-        counts = _count(cells.astype(np.int32), owners, own, own, 0, len(values))
+        counts = _count(read_only(cells), rows, owners, own, own, 0, len(values))
         counts[np.isnan(values)] = 0
         best = _commonest(counts)
         return dict(
@@ -56,8 +56,10 @@ class NumberField:
     def shown(value: float) -> object:
         return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
-    def _distinct(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return np.unique(values, return_inverse=True)
+    def _cells(self, offers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The distinct values, a column of places among them, and each offer's row in it."""
+        values, cells = np.unique(self.numbers(offers), return_inverse=True)
+        return values, cells.astype(np.int32), np.arange(len(offers))
 
     def _parse(self, text: str) -> float:
         return _amount(self.name, text)
@@ -75,8 +77,12 @@ class StockField(NumberField):
     def shown(value: float) -> object:
         return bool(value)
 
-    def _distinct(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return np.array([0, 1, np.nan]), np.fmin(values, 2)
+    def _cells(self, offers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return np.array([0, 1, np.nan]), self._states, offers
+
+    @functools.cached_property
+    def _states(self) -> np.ndarray:
+        return np.fmin(self.column(), 2).astype(np.int32)
 
     def _parse(self, text: str) -> float:
         if (state := stock.stock_state(text)) == stock.UNKNOWN:
@@ -132,7 +138,7 @@ class LabelField:
         return found[(found >= 0) & (found < len(self._numbers))]
 
     def count(self, offers: np.ndarray, owners: np.ndarray) -> dict[str, int]:
-        counts = _count(self.column()[offers], owners, *self._table, len(self._numbers))
+        counts = _count(read_only(self.column()), offers, owners, *self._table, len(self))
         best = _commonest(counts)
         spellings = self._labels.spellings.take(best + self._first)
         return dict(zip(spellings, counts[best].tolist(), strict=True))
@@ -166,6 +172,7 @@ def _has_any(
 @kernel
 def _count(
     cells: np.ndarray,
+    offers: np.ndarray,
     owners: np.ndarray,
     offsets: np.ndarray,
     values: np.ndarray,
@@ -174,9 +181,13 @@ def _count(
 ) -> np.ndarray:
     """A product's offers are neighbours, so it counts once if it was not the value's last owner."""
     counts, last_owner = np.zeros(size, np.int64), np.full(size, -1, np.int64)
-    for place, cell in enumerate(cells):
-        for at in range(offsets[cell], offsets[cell + 1]):
-            value = values[at] - first
-            counts[value] += last_owner[value] != owners[place]
-            last_owner[value] = owners[place]
+    # Unsigned indices need no check for a negative one, and a short `while` needs no unrolling.
+    for place, owner in enumerate(owners):
+        cell = cells[np.uint64(offers[place])]
+        at, stop = offsets[np.uint64(cell)], offsets[np.uint64(cell + 1)]
+        while at < stop:
+            value = np.uint64(values[np.uint64(at)] - first)
+            counts[value] += last_owner[value] != owner
+            last_owner[value] = owner
+            at += 1
     return counts

@@ -115,6 +115,8 @@ class Offers:
 
     def of_products(self, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Their offers, and each offer's product."""
+        if len(self) == len(self.store.offsets) - 1:
+            return (own := products.astype(np.int64)), own
         return _expand(self.store.offsets, products)
 
     def products_of(self, name: str) -> np.ndarray:

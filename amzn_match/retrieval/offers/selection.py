@@ -1,5 +1,6 @@
 """The offers that pass some filters, and what they have in common."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -17,17 +18,25 @@ class Selection:
     """It remembers what it has worked out, since every visit of a category's page asks again."""
 
     def __init__(self, offers: np.ndarray, owners: np.ndarray) -> None:
-        """The offers ascend, and `owners` holds each one's product."""
+        """The offers ascend, and `owners` holds each one's product.
+
+        In a catalogue without variants they are one array, which halves the work.
+        """
         self.offers, self.owners = offers, owners
-        self.products, self.starts = _runs(owners)
-        """The i-th product has the offers from `starts[i]` to `starts[i + 1]`."""
+        self.products = owners if owners is offers else owners[self.starts[:-1]]
         self._counts: dict[Field, dict[str, int]] = {}
         self._bounds: dict[Field, tuple[float, float]] = {}
         self._orders: dict[object, np.ndarray] = {}
 
+    @functools.cached_property
+    def starts(self) -> np.ndarray:
+        """The i-th product has the offers from `starts[i]` to `starts[i + 1]`."""
+        return _run_starts(self.owners)
+
     def where(self, passes: np.ndarray) -> Selection:
         places = passes.nonzero()[0]
-        return Selection(self.offers[places], self.owners[places])
+        offers = self.offers[places]
+        return Selection(offers, offers if self.owners is self.offers else self.owners[places])
 
     def count(self, field: Field) -> dict[str, int]:
         """How many products have each value, the commonest first."""
@@ -54,6 +63,8 @@ class Selection:
 
     def lowest(self, keys: np.ndarray) -> np.ndarray:
         """For each product, the lowest of its offers' keys. NaN counts as the highest."""
+        if self.owners is self.offers:
+            return np.fmin(keys, np.inf)
         return _lowest(keys, self.starts)
 
 
@@ -68,11 +79,11 @@ def _lowest(keys: np.ndarray, starts: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _runs(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each run's owner, and where the runs start and the last one stops."""
+def _run_starts(owners: np.ndarray) -> np.ndarray:
+    """Where each owner's run starts, and where the last one stops."""
     starts, count = np.empty(len(owners) + 1, np.int64), 0
     for at in range(len(owners)):
         starts[count] = at
         count += at == 0 or owners[at] != owners[at - 1]
     starts[count] = len(owners)
-    return owners[starts[:count]], starts[: count + 1]
+    return starts[: count + 1]
