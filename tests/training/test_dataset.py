@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 import shutil
 
@@ -7,12 +8,15 @@ import pyarrow.compute as pc
 import pytest
 
 from amzn_match.config import ModelSettings, TokenSettings, TrainSettings
+from amzn_match.model.text import as_tensor
 from amzn_match.schema import Label, Tower
 from amzn_match.text.vocabulary import Vocabulary
 from amzn_match.training import history
+from amzn_match.training.input import dataset
 from amzn_match.training.input import records as records_module
 from amzn_match.training.input.data import TrainingData
 from amzn_match.training.input.pseudo_queries import PseudoQueries
+from amzn_match.training.plan import make_plan
 from amzn_match.training.progress import Progress
 from amzn_match.training.recipe import Recipe
 from amzn_match.training.validation import validation_queries
@@ -92,6 +96,23 @@ def test_the_first_phase_leaves_out_the_validation_period(small_data):
     late_only = (past["positive"].to_numpy() > 0) & (past["early_positive"].to_numpy() == 0)
     assert len(purchased(False) - purchased(True)) == pytest.approx(late_only.sum(), abs=2)
     assert late_only.sum() > 20
+
+
+@pytest.mark.parametrize("window", [50, 2000], ids=["some products", "all"])
+def test_products_tokenised_in_parts_keep_their_tokens_and_queries(small_data, monkeypatch, window):
+    monkeypatch.setattr(dataset, "_TOKENIZED_BYTES", 1000)
+    monkeypatch.setattr(dataset, "_PSEUDO_WINDOW_PAIRS", window)
+    data, settings = TrainingData(small_data), TrainSettings(batch_size=50, typo_rate=0)
+    plan = dataclasses.replace(make_plan(data, ModelSettings(), settings), pseudo_pairs=50)
+    texts = as_tensor(data.catalog["text"])
+    bags = {
+        tuple(np.sort(own[own >= 0])) for own in data.tokenizer.padded(texts, Tower.PRODUCT).numpy()
+    }
+    for pairs in itertools.islice(dataset.PairSource(data, plan, settings, 0).steps(0, False), 3):
+        counts = (pairs.words @ pairs.word_rows + pairs.span_rows).toarray()[pairs.product]
+        assert {tuple(np.repeat(np.arange(len(own)), own)) for own in counts} <= bags
+        words = pairs.words.toarray() > 0
+        assert (words[pairs.query] <= words[pairs.product]).all()
 
 
 def test_pseudo_queries_use_their_own_products_words_in_order():

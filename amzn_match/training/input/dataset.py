@@ -11,7 +11,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
 
 from amzn_match.config import TrainSettings
 from amzn_match.model.text import as_tensor
@@ -24,6 +23,8 @@ from amzn_match.training.input.windows import Pairs, tokenize_pairs
 from amzn_match.training.plan import Plan
 
 _PSEUDO_WINDOW_PAIRS = 1 << 17
+_TOKENIZED_BYTES = 1 << 22
+_NO_TEXTS = pa.array([], pa.string())
 _IMPRESSED_PER_PURCHASED = 0.4
 _LOG_STREAM, _PSEUDO_STREAM, _PRODUCT_ORDER = range(3)
 
@@ -114,13 +115,28 @@ class PairSource:
         products = self._product_order(number * count, count, len(texts))
         rng = np.random.default_rng([self._seed, _PSEUDO_STREAM, number])
         queries = self._pseudo_queries.make(products, rng)
-        # A product comes many times, and its text may be long.
-        encoded = pa.array(products).dictionary_encode()
-        tokenized = tokenize_pairs(
-            self._tokenizer, as_tensor(queries), as_tensor(texts.take(encoded.dictionary))
-        )
-        tokenized["product"] = tf.gather(tokenized["product"], encoded.indices.to_numpy())
-        labels, weights = np.full(count, Label.PURCHASED), np.ones(count)
+        if count >= len(texts):
+            shown, places = self._whole_catalog, products
+        else:
+            distinct, places = np.unique(products, return_inverse=True)
+            shown = self._tokenize_products(texts.take(distinct))
+        pairs = Pairs.concat([self._tokenize(queries, _NO_TEXTS), shown]).with_equal_words_merged()
+        return dataclasses.replace(pairs, product=pairs.product[places])
+
+    @functools.cached_property
+    def _whole_catalog(self) -> Pairs:
+        return self._tokenize_products(self._data.catalog["words"])
+
+    def _tokenize_products(self, texts: pa.ChunkedArray) -> Pairs:
+        """In parts, as TensorFlow needs 50 times a text's size, and never gives that back."""
+        size = max(len(texts) * _TOKENIZED_BYTES // texts.nbytes, 1)
+        parts = (texts[at : at + size] for at in range(0, len(texts), size))
+        return Pairs.concat([self._tokenize(_NO_TEXTS, part) for part in parts])
+
+    def _tokenize(self, queries: pa.Array, products: pa.Array) -> Pairs:
+        """Either may be empty. Concatenated, the queries and products pair up."""
+        tokenized = tokenize_pairs(self._tokenizer, as_tensor(queries), as_tensor(products))
+        labels, weights = np.full(len(queries), Label.PURCHASED), np.ones(len(queries))
         return Pairs.of(tokenized, self._data.vocabulary.rows, labels, weights)
 
     def _product_order(self, start: int, count: int, products: int) -> np.ndarray:

@@ -100,6 +100,13 @@ class Pairs:
             np.concatenate([part.weights for part in parts]),
         )
 
+    def with_equal_words_merged(self) -> Pairs:
+        """After `concat`, so that a step sums a word once. Words with equal rows are equal."""
+        salts = np.random.default_rng(0).integers(1 << 62, size=self.word_rows.shape[1])
+        _, kept, places = np.unique(self.word_rows @ salts, return_index=True, return_inverse=True)
+        words = _matrix(places.astype(np.int32)[self.words.indices], self.words.indptr, len(kept))
+        return dataclasses.replace(self, words=words, word_rows=self.word_rows[kept])
+
     def as_batch(self) -> Batch:
         """Lays out pairs that `select` returned."""
         rows, (span_rows, word_rows) = _without_unused_columns(self.span_rows, self.word_rows)
