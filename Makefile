@@ -10,7 +10,7 @@ demo: $(VENV)/.installed
 	$(BIN)/amzn-match demo --output_dir=demo_output
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
 
 test-services: $(VENV)/.installed-dev
 	tests/services.sh $(BIN)/pytest -m services

@@ -12,6 +12,7 @@ os.environ.setdefault(
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.path.join(os.devnull, "hub")}
 
 import csv  # noqa: E402
+import importlib  # noqa: E402
 import pickle  # noqa: E402
 import shutil  # noqa: E402
 import subprocess  # noqa: E402
@@ -72,6 +73,23 @@ def run(start):
         return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
     return run_command
+
+
+@pytest.fixture
+def call(monkeypatch, capsys, caplog):
+    """As `run`, but in this process, which has imported TensorFlow already."""
+    monkeypatch.setattr("amzn_match.cli.command.configure_process", lambda: None)
+    caplog.set_level("INFO", "amzn_match")
+
+    def call_command(name, *flags, **named):
+        _, _, module, *argv = command_line(name, *flags, **named)
+        caplog.clear()
+        with pytest.raises(SystemExit) as stop:
+            importlib.import_module(module).COMMAND.main(argv)
+        error, output = stop.value.code or "", caplog.text + capsys.readouterr().out
+        return subprocess.CompletedProcess(argv, int(bool(error)), output, error)
+
+    return call_command
 
 
 @pytest.fixture(scope="session")

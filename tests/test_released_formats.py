@@ -41,11 +41,11 @@ def assert_same_results(old, index_dir, modes=("semantic", "lexical", "hybrid"))
         assert [hit.score for hit in found] == pytest.approx([h[2] for h in expected], abs=0.02)
 
 
-def test_an_index_answers_as_it_did_before_and_after_migration(old, run):
+def test_an_index_answers_as_it_did_before_and_after_migration(old, call):
     before = (old / "index/manifest.json").read_bytes()
     assert_same_results(old, old / "index")
     assert (old / "index/manifest.json").read_bytes() == before
-    assert run("migrate", index_dir=old / "index").returncode == 0
+    assert call("migrate", index_dir=old / "index").returncode == 0
     assert read_manifest(old / "index", "index").format_version == 3
     assert_same_results(old, old / "index")
     assert evaluate(old / "index", *held_out_files(old / "data"), old)["queries"]

@@ -57,20 +57,20 @@ def test_mistakes_get_one_short_error(demo, run, name, flags, message):
     assert len(result.stderr.splitlines()) == 1
 
 
-def test_one_flagfile_serves_every_command(run, small_shop, tmp_path):
+def test_one_flagfile_serves_every_command(call, small_shop, tmp_path):
     folders = [f"--{name}_dir={tmp_path}/{name}" for name in ("data", "model", "export", "index")]
     own = [f"--logs={small_shop[0]}", f"--catalog={small_shop[1]}", "--oov_bins=1000", "--steps=5"]
     (tmp_path / "flags").write_text("\n".join([f"--flagfile={PAPER_FLAGS}", *folders, *own]))
     for name in ("preprocess", "train", "export", "index", "evaluate"):
-        result = run(name, flagfile=tmp_path / "flags")
+        result = call(name, flagfile=tmp_path / "flags")
         assert result.returncode == 0, result.stderr
     assert json.loads((tmp_path / "index/manifest.json").read_text())["settings"]["loss"] == "hinge"
-    result = run("search", flagfile=tmp_path / "flags", query="oak sofa", k=1)
+    result = call("search", flagfile=tmp_path / "flags", query="oak sofa", k=1)
     assert "Sofa" in result.stdout
 
-    again = run("fit", flagfile=tmp_path / "flags", output_dir=tmp_path)
+    again = call("fit", flagfile=tmp_path / "flags", output_dir=tmp_path)
     assert again.stdout.count("is up to date") == 4
-    changed = run("fit", flagfile=tmp_path / "flags", output_dir=tmp_path, holdout=0)
+    changed = call("fit", flagfile=tmp_path / "flags", output_dir=tmp_path, holdout=0)
     assert "is up to date" not in changed.stdout
     assert (tmp_path / "export/2").is_dir()
     assert not (tmp_path / "report.html").exists()

@@ -36,7 +36,7 @@ def uninterrupted(run, small_data, tmp_path_factory):
 
 
 def test_after_a_kill_the_same_command_gives_the_same_model(
-    start, run, small_data, uninterrupted, tmp_path
+    start, run, call, small_data, uninterrupted, tmp_path
 ):
     flags = {"data_dir": small_data, "model_dir": tmp_path, "embedding_shards": 2, **SETTINGS}
     process = start("train", **flags)
@@ -45,7 +45,7 @@ def test_after_a_kill_the_same_command_gives_the_same_model(
     process.communicate()
     assert (
         "not a finished model"
-        in run("export", model_dir=tmp_path, export_dir=tmp_path / "e").stderr
+        in call("export", model_dir=tmp_path, export_dir=tmp_path / "e").stderr
     )
     assert "Resuming from step" in run("train", **flags).stdout
     np.testing.assert_array_equal(table(tmp_path), uninterrupted)

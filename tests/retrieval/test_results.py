@@ -228,14 +228,14 @@ def test_suggestions_come_from_the_catalogue(demo_index):
     assert demo_index.suggest("zzqx") == demo_index.suggest("") == []
 
 
-def test_only_a_query_of_many_visitors_is_suggested(run, write_csv, tmp_path):
+def test_only_a_query_of_many_visitors_is_suggested(call, write_csv, tmp_path):
     catalog = write_csv("c.csv", ("id", "title"), ("1", "Dome tent"), ("2", "Camping stove"))
     rows = [("Tent for festivals", "1", "click", f"visitor {n}") for n in range(12)]
     rows += [("tent for jane doe", "1", "click", f"visitor {n % 4}") for n in range(40)]
     rows += [("tent for nobody", "1", "click", "")] * 40
     log = write_csv("l.csv", ("query", "product_id", "event", "visitor_id"), *rows)
     assert (
-        run("fit", logs=log, catalog=catalog, output_dir=tmp_path, holdout=0, steps=20).returncode
+        call("fit", logs=log, catalog=catalog, output_dir=tmp_path, holdout=0, steps=20).returncode
         == 0
     )
     assert Index.load(tmp_path / "index").suggest("tent f") == ["tent for festivals"]
