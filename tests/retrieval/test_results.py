@@ -159,6 +159,15 @@ def test_results_reach_past_the_candidates_but_not_to_what_is_barely_related(lar
     assert set(ids(large.page("sofa cover"))[:5]) == {f"c{n}" for n in range(5)}
 
 
+def test_browsing_without_variants_counts_and_sorts_what_passes(large):
+    page = large.page(filter="price>=2000", sort="price:desc", facets="brand", k=2)
+    assert page.facets["brand"] == collections.Counter(
+        f"Brand {n % 700}" for n in range(1700, 2500)
+    )
+    assert (page.total, ids(page)) == (800, ["2499", "2498"])
+    assert page.bounds == {"price": {"min": 2000, "max": 2799}}
+
+
 def test_a_synonym_finds_more_than_its_neighbours(large):
     assert large.page("couch").total > 500
 
