@@ -152,6 +152,7 @@ def test_fit_goes_on_without_a_network_and_downloads_once_it_has_one(
     def fit(port):
         env = {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_HUB_OFFLINE": "0", "no_proxy": "*"}
         env |= {"HF_HUB_CACHE": str(tmp_path / "cache"), "HF_HUB_DISABLE_TELEMETRY": "1"}
+        env["HF_HUB_ETAG_TIMEOUT"] = "10"  # The default. A user's own may be too long for httpx.
         flags = {"logs": small_shop[0], "catalog": small_shop[1], "teacher": "acme/mini"}
         result = run("fit", "--steps=200", env=env, output_dir=tmp_path / "out", **flags)
         assert result.returncode == 0, result.stderr
