@@ -128,7 +128,7 @@ class PairSource:
         return self._tokenize_products(self._data.catalog["words"])
 
     def _tokenize_products(self, texts: pa.ChunkedArray) -> Pairs:
-        """In parts, as TensorFlow needs 50 times a text's size, and never gives that back."""
+        """In parts, as TensorFlow needs many times a text's size, and never gives that back."""
         size = max(len(texts) * _TOKENIZED_BYTES // texts.nbytes, 1)
         parts = (texts[at : at + size] for at in range(0, len(texts), size))
         return Pairs.concat([self._tokenize(_NO_TEXTS, part) for part in parts])
